@@ -1,0 +1,118 @@
+"""The abstract syntax tree. Every node carries its place in the source."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ..errors import Span
+
+
+@dataclass(frozen=True)
+class Node:
+    span: Span = field(compare=False, repr=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Number(Node):
+    value: float
+
+
+@dataclass(frozen=True)
+class Name(Node):
+    name: str
+
+
+@dataclass(frozen=True)
+class Index(Node):
+    """`base[i, , a:b]`. A blank subscript is None, so `x[]` has one."""
+
+    base: Expression
+    subscripts: tuple[Expression | None, ...]
+
+
+@dataclass(frozen=True)
+class Call(Node):
+    """A function, a distribution or an operator.
+
+    Operators go by their symbols: `^` (also for `**`), `:`, `!`, `&&`, `||`, the comparisons, and `-` with one
+    argument. `keywords` holds NIMBLE's named arguments, as in `dnorm(0, sd = 2)`.
+    """
+
+    name: str
+    arguments: tuple[Expression, ...]
+    keywords: tuple[tuple[str, Expression], ...] = ()
+
+
+@dataclass(frozen=True)
+class Chain(Node):
+    """Operators of one precedence that group from the left: `+ -`, or `* /`, or `%*% %% %/%`.
+
+    Flat, so that a sum of a thousand terms is not a thousand levels deep.
+    """
+
+    first: Expression
+    rest: tuple[tuple[str, Expression], ...]
+
+
+Expression = Number | Name | Index | Call | Chain
+
+
+@dataclass(frozen=True)
+class Target(Node):
+    """The left side of a relation, or a `var` declaration. `subscripts` is None for a bare name."""
+
+    name: str
+    subscripts: tuple[Expression | None, ...] | None
+
+
+@dataclass(frozen=True)
+class Bounds(Node):
+    """`T(lower, upper)`, `I(lower, upper)` or `C(lower, upper)`; `kind` is the letter."""
+
+    kind: str
+    lower: Expression | None
+    upper: Expression | None
+
+
+@dataclass(frozen=True)
+class Deterministic(Node):
+    """`target <- value`, or `link(target) <- value`. The link is any name; the graph checks it."""
+
+    target: Target
+    value: Expression
+    link: str | None = None
+
+
+@dataclass(frozen=True)
+class Stochastic(Node):
+    """`target ~ distribution`, with optional bounds."""
+
+    target: Target
+    distribution: Call
+    bounds: Bounds | None = None
+
+
+@dataclass(frozen=True)
+class Loop(Node):
+    counter: str
+    values: Expression
+    body: tuple[Statement, ...]
+
+
+Relation = Deterministic | Stochastic
+Statement = Deterministic | Stochastic | Loop
+
+
+@dataclass(frozen=True)
+class Program:
+    """A model file.
+
+    `ambiguous_ranges` are the places, such as `1:k-1`, that JAGS and WinBUGS read differently. `trailer` is the
+    text after the model, where a WinBUGS document keeps its `list(...)` data and initial values.
+    """
+
+    declarations: tuple[Target, ...]
+    data: tuple[Statement, ...]
+    model: tuple[Statement, ...]
+    ambiguous_ranges: tuple[Span, ...] = field(default=(), compare=False)
+    trailer: Span | None = field(default=None, compare=False)
