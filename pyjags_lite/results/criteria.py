@@ -1,0 +1,193 @@
+"""WAIC and PSIS-LOO from a pointwise log-likelihood, and a table that compares fits."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from ..diagnostics import by_blocks, ess_mean
+from ..draws import Draws
+from ..errors import ModelError, ModelWarning
+from .selection import listed
+from .summary import pooled
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from .fit import Fit
+
+_MAX_WAIC_PENALTY = 0.4  # Vehtari, Gelman and Gabry (2017)
+_MIN_LOO_DRAWS = 100
+_NEGLIGIBLE_RANGE = 1e-9
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Criterion:
+    """An estimate of the expected log predictive density (elpd), with each observed node's share of it."""
+
+    name: Literal["waic", "loo"]
+    nodes: list[str]
+    elpd_i: np.ndarray
+    p_i: np.ndarray
+    warning: str
+    pareto_k: np.ndarray | None = None
+
+    @property
+    def elpd(self) -> float:
+        """Higher is better."""
+        return float(self.elpd_i.sum())
+
+    @property
+    def se(self) -> float:
+        """The standard error of `elpd`."""
+        return _total_error(self.elpd_i)
+
+    @property
+    def p(self) -> float:
+        """The effective number of parameters."""
+        return float(self.p_i.sum())
+
+    @property
+    def ic(self) -> float:
+        """-2 elpd: WAIC or LOOIC, on the scale of the deviance and DIC, where lower is better."""
+        return -2 * self.elpd
+
+    @property
+    def pointwise(self) -> pd.DataFrame:
+        """A row for each observed node."""
+        import pandas as pd
+
+        shape = {} if self.pareto_k is None else {"pareto_k": self.pareto_k}
+        return pd.DataFrame({"elpd": self.elpd_i, "p": self.p_i} | shape, index=self.nodes)
+
+    def __repr__(self) -> str:
+        rows = [
+            (f"elpd_{self.name}", self.elpd, self.se),
+            (f"p_{self.name}", self.p, _total_error(self.p_i)),
+            ("waic" if self.name == "waic" else "looic", self.ic, 2 * self.se),
+        ]
+        head = f"{len(self.nodes):,} observed nodes\n{'':9} {'estimate':>10} {'se':>8}"
+        lines = [f"{label:9} {value:10.1f} {error:8.1f}" for label, value, error in rows]
+        return "\n".join(filter(None, [head, *lines, self.warning]))
+
+
+def waic(log_likelihood: Draws) -> Criterion:
+    """Watanabe's criterion, with the sample variance of each log-likelihood as its penalty, as in R's loo."""
+
+    def of_block(block: np.ndarray) -> list[np.ndarray]:
+        rows = pooled(block)
+        return [_log_mean_exp(rows), rows.var(axis=1, ddof=1)]
+
+    fitted, penalty = by_blocks(of_block, _checked(log_likelihood, "WAIC", 2))
+    doubt = _doubt(log_likelihood, "p_waic", penalty, _MAX_WAIC_PENALTY)
+    warning = doubt and f"WAIC may be unreliable: {doubt}. Try fit.loo()."
+    return Criterion("waic", log_likelihood.names, fitted - penalty, penalty, warning)
+
+
+def loo(log_likelihood: Draws) -> Criterion:
+    """Leave-one-out cross-validation by Pareto-smoothed importance sampling (Vehtari et al. 2024)."""
+    from arviz_stats.base import array_stats
+
+    def of_block(block: np.ndarray) -> list[np.ndarray]:
+        rows = pooled(block)
+        fitted = _log_mean_exp(rows)
+        likelihood = np.exp(block - block.max(axis=(1, 2), keepdims=True))
+        efficiency = np.nan_to_num(ess_mean(likelihood.transpose(1, 2, 0)) / rows.shape[1], nan=1.0)
+        left_out, shape = fitted.copy(), np.zeros(len(rows))
+        # A likelihood that no unknown moves has equal weights, and no tail to fit.
+        for k in np.flatnonzero(np.ptp(rows, axis=1) > _NEGLIGIBLE_RANGE):
+            try:
+                weights, shape[k] = array_stats.psislw(rows[k], r_eff=efficiency[k])
+            except ValueError:
+                # The largest weights are all equal, as under a discrete unknown: they are bounded and need no smoothing.
+                weights = -rows[k]
+            numerator, denominator = _log_mean_exp(np.array([weights + rows[k], weights]))
+            left_out[k] = numerator - denominator
+        return [left_out, fitted - left_out, shape]
+
+    values = _checked(log_likelihood, "PSIS-LOO", _MIN_LOO_DRAWS)
+    elpd, penalty, shape = by_blocks(of_block, values)
+    limit = min(0.7, 1 - 1 / np.log10(values.shape[0] * values.shape[1]))
+    doubt = _doubt(log_likelihood, "Pareto k", shape, limit)
+    advice = "These observations sway the fit: check them, try a more robust model, or refit without each."
+    warning = doubt and f"PSIS-LOO may be unreliable: {doubt}. {advice}"
+    return Criterion("loo", log_likelihood.names, elpd, penalty, warning, shape)
+
+
+def heeded(criterion: Criterion) -> Criterion:
+    """Emit the criterion's warning, if it has one, at the line that called the `Fit` method."""
+    if criterion.warning:
+        warnings.warn(criterion.warning, ModelWarning, stacklevel=3)
+    return criterion
+
+
+def compare(fits: Mapping[str, Fit] | Sequence[Fit], criterion: str = "loo") -> pd.DataFrame:
+    """Fits of the same observations, best first, by "loo", "waic" or "dic"."""
+    import pandas as pd
+
+    named = dict(fits) if isinstance(fits, Mapping) else {f"model {k}": fit for k, fit in enumerate(fits, 1)}
+    if criterion not in ("loo", "waic", "dic"):
+        raise ModelError(f"The criterion must be 'loo', 'waic' or 'dic', not {criterion!r}.")
+    if len(named) < 2:
+        raise ModelError("A comparison needs at least two fits.")
+    _check_same_observations(named)
+    if criterion == "dic":
+        table = pd.DataFrame({name: {"dic": fit.dic, "pv": fit.pv} for name, fit in named.items()}).T.sort_values("dic")
+        return table.assign(dic_diff=table["dic"] - table["dic"].min())
+    results = {name: fit.loo() if criterion == "loo" else fit.waic() for name, fit in named.items()}
+    ranked = sorted(results, key=lambda name: -results[name].elpd)
+    best = pd.Series(results[ranked[0]].elpd_i, results[ranked[0]].nodes)
+    rows = []
+    for name in ranked:
+        result = results[name]
+        if set(result.nodes) != set(best.index):
+            odd = sorted(set(result.nodes) ^ set(best.index))
+            raise ModelError(f"{name} and {ranked[0]} split the data into different nodes: only one has {listed(odd)}.")
+        difference = result.elpd_i - best[result.nodes].to_numpy()
+        figures = [result.elpd, result.se, result.p, result.ic, difference.sum(), _total_error(difference)]
+        rows.append([*figures, not result.warning])
+    return pd.DataFrame(rows, ranked, ["elpd", "se", "p", "ic", "elpd_diff", "se_diff", "reliable"])
+
+
+def _check_same_observations(fits: Mapping[str, Fit]) -> None:
+    (first, expected), *others = [(name, fit.observed) for name, fit in fits.items()]
+    for name, observed in others:
+        for variable in sorted({*expected, *observed}):
+            one, other = np.ravel(expected.get(variable, [])), np.ravel(observed.get(variable, []))
+            if not np.array_equal(one, other, equal_nan=True):
+                hint = "Information criteria compare models only on the same observations, under the same names."
+                raise ModelError(f"{first} and {name} do not observe the same {variable}.", hint=hint)
+
+
+def _checked(log_likelihood: Draws, criterion: str, least: int) -> np.ndarray:
+    values = log_likelihood.values
+    chains, draws, nodes = values.shape
+    if not nodes:
+        raise ModelError(f"{criterion} needs observed nodes, and this model has none.")
+    if chains * draws < least:
+        raise ModelError(f"{criterion} needs at least {least} draws, and this fit has {chains * draws}.")
+    finite = np.isfinite(values.min(axis=(0, 1))) & np.isfinite(values.max(axis=(0, 1)))
+    if not finite.all():
+        names = listed([log_likelihood.names[k] for k in np.flatnonzero(~finite)], 5)
+        raise ModelError(f"{criterion} is undefined: the log-likelihood of {names} is not finite in every draw.")
+    return values
+
+
+def _doubt(log_likelihood: Draws, label: str, figures: np.ndarray, limit: float) -> str:
+    """Names the nodes whose figure passes the limit, worst first; empty if none does."""
+    doubtful = np.flatnonzero(figures > limit)
+    nodes = [f"{log_likelihood.names[k]} ({figures[k]:.2f})" for k in doubtful[np.argsort(-figures[doubtful])]]
+    return f"{label} is above {limit:.2g} for {listed(nodes, 5)}" if nodes else ""
+
+
+def _log_mean_exp(rows: np.ndarray) -> np.ndarray:
+    top = rows.max(axis=1)
+    return top + np.log(np.exp(rows - top[:, None]).mean(axis=1))
+
+
+def _total_error(terms: np.ndarray) -> float:
+    return float(np.sqrt(len(terms) * terms.var(ddof=1))) if len(terms) > 1 else np.nan

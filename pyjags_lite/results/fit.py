@@ -1,0 +1,252 @@
+"""The result of a run. Everything is worked out when first asked for, and kept."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import diagnostics
+from ..draws import Draws
+from ..errors import ConvergenceWarning, ModelError, did_you_mean
+from . import criteria, wording
+from .run import Run
+from .selection import listed, select
+from .sims import Sims, shaped
+from .summary import describe, moments, quantiles
+from .tidy import point_interval
+
+if TYPE_CHECKING:
+    import pandas
+
+    from ..diagnostics import Verdict
+
+Widths = float | Sequence[float]
+
+
+class Fit:
+    """Posterior draws with their summaries and checks. `print(fit)` shows the main ones."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.sims = Sims(run.draws)
+        self._warns = False
+        self._replicates: dict[str, Sims] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The cached views would each travel as a full copy of the draws.
+        return Fit, (self.run,), {"_warns": self._warns}
+
+    @property
+    def seed(self) -> int:
+        return self.run.seed
+
+    @property
+    def model(self) -> Any:
+        """The `Model` that made the draws."""
+        return self.run.model
+
+    def update(self, n_iter: int) -> Fit:
+        """A new fit, with `n_iter` more iterations a chain thinned as before and appended."""
+        longer = Fit(self.run.extend(n_iter))
+        if self._warns:
+            longer.warn_unless_converged(stacklevel=3)
+        return longer
+
+    def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
+        """Write the draws, model, data and chain state, for `load`."""
+        self.run.save(path, overwrite=overwrite)
+
+    # Convergence
+
+    @cached_property
+    def diagnostics(self) -> Verdict:
+        """R-hat and ESS as arrays, in the order of `sims.names`."""
+        return diagnostics.verdict(self.run.draws.values)
+
+    @property
+    def converged(self) -> bool:
+        """Whether every saved node that varies has R-hat <= 1.01 and ESS >= 400."""
+        return self.diagnostics.converged
+
+    @cached_property
+    def verdict(self) -> str:
+        """One plain line on convergence, with the slowest nodes and what to do."""
+        return wording.verdict(self)
+
+    def warn_unless_converged(self, stacklevel: int = 3) -> None:
+        """Emit a `ConvergenceWarning` if one is due, and have `update` do the same."""
+        self._warns = True
+        if not self.converged:
+            warnings.warn(self.verdict, ConvergenceWarning, stacklevel=stacklevel)
+
+    @cached_property
+    def acceptance(self) -> dict[str, float]:
+        """The acceptance rate of each element that random-walk Metropolis updated."""
+        return self.run.acceptance()
+
+    # Summaries
+
+    @cached_property
+    def summary(self) -> pandas.DataFrame:
+        """A row for each element: mean, sd, five quantiles, rhat, ess and the Monte Carlo error of the mean."""
+        import pandas
+
+        values, names = self.run.draws.values, self.sims.names
+        figures = describe(values)
+        figures |= {"rhat": self.diagnostics.rhat, "ess": self.diagnostics.ess, "mcse": diagnostics.mcse(values)}
+        if self.acceptance:
+            figures["acceptance"] = np.array([self.acceptance.get(name, np.nan) for name in names])
+        return pandas.DataFrame(figures, index=pandas.Index(names, name="node"))
+
+    @cached_property
+    def mean(self) -> dict[str, Any]:
+        """Each variable's posterior mean: a float, or an array of its shape."""
+        return self._by_variable(self._moments[0]) | {
+            name: _plain(mean) for name, (mean, _) in self.run.running.items() if name not in self.sims.list
+        }
+
+    @cached_property
+    def sd(self) -> dict[str, Any]:
+        """Each variable's posterior standard deviation."""
+        return self._by_variable(self._moments[1]) | {
+            name: _plain(np.sqrt(var)) for name, (_, var) in self.run.running.items() if name not in self.sims.list
+        }
+
+    @cached_property
+    def median(self) -> dict[str, Any]:
+        """Each variable's posterior median."""
+        return self._by_variable(quantiles(self.run.draws.values, [0.5])[0])
+
+    @cached_property
+    def _moments(self) -> np.ndarray:
+        return moments(self.run.draws.values)
+
+    def _by_variable(self, figures: np.ndarray) -> dict[str, Any]:
+        return {saved.name: _plain(shaped(saved, figures[part])) for saved, part in self.run.draws.columns()}
+
+    def median_qi(self, *nodes: str, width: Widths = 0.95) -> pandas.DataFrame:
+        """Medians and central intervals as a tidy table. A name in brackets, as in `pi.i[day]`, becomes a column."""
+        return point_interval(self.run.draws, nodes, width, "median", "qi")
+
+    def mean_qi(self, *nodes: str, width: Widths = 0.95) -> pandas.DataFrame:
+        """As `median_qi`, with means."""
+        return point_interval(self.run.draws, nodes, width, "mean", "qi")
+
+    def median_hdi(self, *nodes: str, width: Widths = 0.95) -> pandas.DataFrame:
+        """As `median_qi`, with highest-density intervals."""
+        return point_interval(self.run.draws, nodes, width, "median", "hdi")
+
+    def mean_hdi(self, *nodes: str, width: Widths = 0.95) -> pandas.DataFrame:
+        """As `median_qi`, with means and highest-density intervals."""
+        return point_interval(self.run.draws, nodes, width, "mean", "hdi")
+
+    # Information criteria
+
+    @cached_property
+    def deviance(self) -> np.ndarray:
+        """Minus twice the log-likelihood, shaped (chains, draws)."""
+        if "deviance" not in self.sims.list:
+            return self.run.deviance()
+        return self.sims.array[:, :, select(self.run.draws, "deviance").columns[0]].T
+
+    @cached_property
+    def pv(self) -> float:
+        """Half the variance of the deviance, averaged over chains: R2jags's default penalty."""
+        return float(np.mean(moments(self.deviance.T[None])[1] ** 2) / 2)
+
+    @cached_property
+    def dic(self) -> float:
+        """The mean deviance plus `pv`."""
+        return float(self.deviance.mean()) + self.pv
+
+    def pd(self) -> float:
+        """Plummer's pD, the penalty of JAGS's `dic.samples`. It is not `pv`, and `dic` does not use it."""
+        return float(self._penalty.sum())
+
+    def penalised_deviance(self) -> float:
+        """The mean deviance plus `pd()`: the DIC that JAGS's `dic.samples` prints."""
+        return float(self.deviance.mean()) + self.pd()
+
+    def log_likelihood(self) -> Sims:
+        """The log density of each observed node at each draw, with the same views as `sims`."""
+        return self._log_likelihood
+
+    def waic(self) -> criteria.Criterion:
+        """The widely applicable information criterion. Warns when an observation makes it unreliable."""
+        return criteria.heeded(self._waic)
+
+    def loo(self) -> criteria.Criterion:
+        """Approximate leave-one-out cross-validation. Warns when a Pareto k is too high."""
+        return criteria.heeded(self._loo)
+
+    @cached_property
+    def _penalty(self) -> np.ndarray:
+        return self.run.penalty()
+
+    @cached_property
+    def _log_likelihood(self) -> Sims:
+        return Sims(self.run.log_likelihood())
+
+    @cached_property
+    def _waic(self) -> criteria.Criterion:
+        return criteria.waic(self._log_likelihood.draws)
+
+    @cached_property
+    def _loo(self) -> criteria.Criterion:
+        return criteria.loo(self._log_likelihood.draws)
+
+    # Predictions
+
+    @cached_property
+    def observed(self) -> dict[str, np.ndarray]:
+        """Each observed variable, with NaN where it is missing."""
+        return self.run.observed()
+
+    def predict(self, name: str) -> np.ndarray:
+        """Replicates of an observed variable, shaped (draws, *shape) and aligned with `sims`."""
+        self.replicates(name)
+        return self._replicates[name].list[name]
+
+    def replicates(self, name: str) -> Draws:
+        """The draws behind `predict`, by chain."""
+        if name not in self.observed:
+            hint = did_you_mean(name, self.observed) or f"This model observes: {listed(self.observed) or 'nothing'}."
+            raise ModelError(f"{name} is not an observed variable, so it has no replicates.", hint=hint)
+        if name not in self._replicates:
+            self._replicates[name] = Sims(self.run.replicates([name]))
+        return self._replicates[name].draws
+
+    # Showing and exporting
+
+    def to_arviz(self, log_likelihood: bool = True, predictive: bool = True) -> Any:
+        """An `InferenceData` under ArviZ 0.23, or a `DataTree` under ArviZ 1. Coordinates count from 1."""
+        from .to_arviz import to_arviz
+
+        return to_arviz(self, log_likelihood, predictive)
+
+    def report(self, title: str = "Model fit", code: str = "") -> str:
+        """One self-contained HTML page, with the verdict, the summary, diagnostic plots and the model's `code`."""
+        from .report import report
+
+        return report(self, title, code)
+
+    def text(self, rows: int | None = wording.SHOWN_ROWS) -> str:
+        """What `print` shows, with at most `rows` nodes; None shows all."""
+        return wording.text(self, rows)
+
+    def __repr__(self) -> str:
+        return self.text()
+
+    def _repr_html_(self) -> str:
+        from .html import overview
+
+        return overview(self, wording.SHOWN_ROWS)
+
+
+def _plain(values: np.ndarray) -> Any:
+    return values if np.ndim(values) else float(values)

@@ -1,0 +1,61 @@
+"""What a `Fit` needs from the run behind it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..draws import Draws
+
+
+class Run(Protocol):
+    """Finished sampling. Whatever its methods return is aligned with `draws`, chain by chain and draw by draw."""
+
+    @property
+    def draws(self) -> Draws: ...
+
+    @property
+    def seed(self) -> int: ...
+
+    @property
+    def model(self) -> Any: ...
+
+    @property
+    def n_burnin(self) -> int: ...
+
+    @property
+    def divergences(self) -> int: ...
+
+    @property
+    def invalid(self) -> dict[str, int]:
+        """For each node, the proposals rejected, or forward draws left NaN, because of invalid parameters."""
+
+    @property
+    def running(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Running mean and variance, in the variable's shape, of variables whose draws were not kept."""
+
+    def extend(self, n_iter: int) -> Run:
+        """The old draws, followed by those of `n_iter` more iterations a chain."""
+
+    def deviance(self) -> np.ndarray:
+        """Shaped (chains, draws)."""
+
+    def log_likelihood(self) -> Draws:
+        """A column for each observed node."""
+
+    def replicates(self, names: Sequence[str]) -> Draws:
+        """Posterior predictive draws of observed variables."""
+
+    def observed(self) -> dict[str, np.ndarray]:
+        """Each observed variable in its own shape, with NaN where it is missing."""
+
+    def penalty(self) -> np.ndarray:
+        """JAGS's pD for each observed node."""
+
+    def acceptance(self) -> dict[str, float]:
+        """The acceptance rate of each element that random-walk Metropolis updated."""
+
+    def save(self, path: str | PathLike[str], overwrite: bool = False) -> None: ...
