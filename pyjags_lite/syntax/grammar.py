@@ -29,6 +29,7 @@ class _Dispatch:
 
 
 @cache
-def load(name: str, builder: type, *starts: str, lexer: str = "basic") -> Lark:
+def load(name: str, builder: type | None, *starts: str, lexer: str = "basic") -> Lark:
+    """With no builder, the parser gives a parse tree."""
     text = (GRAMMAR / f"{name}.lark").read_text(encoding="utf-8")
-    return Lark(text, parser="lalr", lexer=lexer, start=list(starts), transformer=_Dispatch(builder))
+    return Lark(text, parser="lalr", lexer=lexer, start=list(starts), transformer=builder and _Dispatch(builder))

@@ -1,0 +1,186 @@
+"""Merge everything that `data` may be into named arrays."""
+
+from __future__ import annotations
+
+import os
+import unicodedata
+import warnings
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import ModelError, ModelWarning, Span, did_you_mean
+from . import r_text, winbugs
+from .disk import PathLike
+from .entries import Entry, describe, entry
+from .formats import read_entries
+
+_RNG = ".RNG."
+
+
+class Unused(NamedTuple):
+    """What the model does not read: `names` deserve a warning, and a table's spare `columns` do not."""
+
+    names: list[str]
+    columns: list[str]
+
+
+class Dataset:
+    """Named values from any number of sources. Faults in a value wait until a model reads it."""
+
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self.entries: dict[str, Entry] = {}
+        for given in entries:
+            earlier = self.entries.get(given.name)
+            self.entries[given.name] = _merged(earlier, given) if earlier else given
+
+    def arrays(self, used: Collection[str] | None = None) -> dict[str, np.ndarray]:
+        """Every numeric value, as float64. One that is not is an error if it is in `used`, and otherwise left out.
+
+        Without `used`, only a table's text columns are left out. JAGS's `.RNG` settings always are.
+        """
+        arrays = {}
+        for name, given in self._data().items():
+            if given.fault is None and given.values is not None:
+                arrays[name] = given.values
+            elif given.fault and (name in used if used is not None else given.values is None or not given.is_column):
+                raise given.fault
+        return arrays
+
+    def unused(self, used: Collection[str]) -> Unused:
+        """A column that differs only in letter case from a name that lacks data counts among the `names`."""
+        lacking = {name.lower() for name in used if name not in self.entries}
+        unused = Unused([], [])
+        for name, given in self._data().items():
+            if name not in used:
+                (unused.columns if given.is_column and name.lower() not in lacking else unused.names).append(name)
+        return unused
+
+    @property
+    def seed(self) -> int | None:
+        """The `.RNG.seed` of JAGS's initial values."""
+        given = self.entries.get(_RNG + "seed")
+        if given is None:
+            return None
+        if given.fault or given.values is None or given.values.size != 1 or not given.values.item().is_integer():
+            raise ModelError(".RNG.seed must be one whole number.")
+        return int(given.values.item())
+
+    def renamed(self, columns: dict[str, str]) -> Dataset:
+        """With each column under a name of the model's: `{"y.i": "faults"}`. It replaces what had that name."""
+        moved = [replace(self._find(column), name=name, is_column=False) for name, column in columns.items()]
+        gone = {*columns, *columns.values()}
+        return Dataset([*(given for name, given in self.entries.items() if name not in gone), *moved])
+
+    def recoded(self, name: str) -> tuple[Dataset, dict[str, int]]:
+        """With the labels of `name` numbered from 1, and the number that each label got.
+
+        The order is that of a categorical column's categories, or else sorted. Missing values stay missing.
+        """
+        given = self._find(name)
+        if given.values is None:
+            raise given.fault or ModelError(f"{name} cannot be recoded.")
+        if given.fault:
+            labels = [_tidy(label or "") for label in given.values.flat]
+            levels = list(map(_tidy, given.levels)) or sorted(set(labels) - {""})
+        else:
+            labels = [repr(number + 0.0).removesuffix(".0") for number in given.values.ravel().tolist()]
+            levels = sorted(set(labels) - {"nan"}, key=float)
+        codes = {level: code for code, level in enumerate(dict.fromkeys(levels), 1)}
+        _warn_of_lookalikes(name, codes)
+        values = np.array([codes.get(label, np.nan) for label in labels], dtype=float).reshape(given.values.shape)
+        return Dataset((self.entries | {name: Entry(name, values, given.origin, given.is_column)}).values()), codes
+
+    def _data(self) -> dict[str, Entry]:
+        return {name: given for name, given in self.entries.items() if not name.startswith(_RNG)}
+
+    def _find(self, name: str) -> Entry:
+        if name not in self.entries:
+            hint = did_you_mean(name, self.entries) or f"They have {', '.join(list(self.entries)[:30]) or 'nothing'}."
+            raise ModelError(f"The data have no column {name}.", hint=hint)
+        return self.entries[name]
+
+
+def load_data(data: Any) -> Dataset:
+    """None, a mapping, a DataFrame, a path or a Dataset, or a list of those."""
+    sources = data if isinstance(data, list | tuple) else [data]
+    return Dataset(given for source in sources for given in _entries(source))
+
+
+def gather_data(data: Any, used: Collection[str] | None = None) -> dict[str, np.ndarray]:
+    """What `load_data` takes, as float64 arrays with NaN for missing. See `Dataset.arrays` for `used`."""
+    return load_data(data).arrays(used)
+
+
+def read_data(path: PathLike) -> dict[str, np.ndarray]:
+    """The values in a data file: float64 with NaN for missing, or for text an object array with None for missing."""
+    return _readable(read_entries(path))
+
+
+def document_lists(trailer: Span) -> list[dict[str, np.ndarray]]:
+    """Each `list(...)` and rectangular block that follows a model, in order."""
+    text = " " * trailer.start + r_text.blank_comments(trailer.source.text[trailer.start : trailer.end])
+    return [_readable(block.entries) for block in winbugs.blocks(trailer.source, text, trailer.start)]
+
+
+def _readable(entries: list[Entry]) -> dict[str, np.ndarray]:
+    arrays = {}
+    for name, given in Dataset(entries).entries.items():
+        if given.values is not None:
+            arrays[name] = given.values
+        elif given.fault and not given.is_column:
+            raise given.fault
+        elif given.fault:
+            warnings.warn(f"{given.fault.message} It is left out.", ModelWarning, stacklevel=3)
+    return arrays
+
+
+def _entries(source: Any) -> Iterator[Entry]:
+    if isinstance(source, Dataset):
+        yield from source.entries.values()
+    elif isinstance(source, str | os.PathLike):
+        yield from read_entries(source)
+    elif hasattr(source, "items"):
+        is_table = hasattr(source, "columns")
+        for name, value in source.items():
+            if not isinstance(name, str) and not is_table:
+                raise ModelError(f"The names in the data must be strings, and {name!r:.60} is not.")
+            yield entry(str(name), value, is_column=is_table)
+    elif source is not None:
+        raise ModelError(
+            f"Data must have names, and this is a bare {type(source).__name__}.",
+            hint='Give a mapping such as {"y": y, "n": len(y)}, a DataFrame, a path, or a list of those.',
+        )
+
+
+def _merged(first: Entry, second: Entry) -> Entry:
+    is_column = first.is_column and second.is_column
+    if first.values is None or second.values is None:
+        return replace(first if first.values is None else second, is_column=is_column)
+    a, b = np.atleast_1d(first.values, second.values)
+    if a.shape != b.shape:
+        difference = f"{describe(a)} and {describe(b)}"
+    elif (differs := (a != b) & ((a == a) | (b == b))).any():
+        at = tuple(np.argwhere(differs)[0].tolist())
+        element = f"{first.name}[{','.join(str(k + 1) for k in at)}] is " if a.size > 1 else ""
+        difference = f"{element}{a[at]} and {b[at]}"
+    else:
+        return replace(first, is_column=is_column)
+    origins = " and ".join(dict.fromkeys(given.origin or "the data" for given in (first, second)))
+    fault = ModelError(f"{first.name} is given twice, differently, in {origins}: {difference}.", hint="Remove one.")
+    return Entry(first.name, None, first.origin, is_column, fault)
+
+
+def _tidy(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).strip()
+
+
+def _warn_of_lookalikes(name: str, labels: Iterable[str]) -> None:
+    """They may be slips, or as different as the genotypes Aa and aa, so they keep their own codes."""
+    seen: dict[str, str] = {}
+    for label in labels:
+        if (other := seen.setdefault(label.casefold().rstrip("."), label)) != label:
+            warnings.warn(f"{name} has both {other!r} and {label!r}, with different codes.", ModelWarning, stacklevel=3)
+            return
