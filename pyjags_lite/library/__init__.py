@@ -1,0 +1,1 @@
+"""JAGS's functions and distributions, each declared once."""

@@ -1,0 +1,190 @@
+"""Turn staged functions into machine code for this processor.
+
+Every function has the signature `double f(state, slots, generator, a, b)`. `slots` is a table of the addresses, sizes
+and constants that it works on, so the code holds no data and equal code is compiled once.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+from weakref import WeakValueDictionary
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from .builder import Array, Function, Operand, Value, call, cast, current
+
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 3, ctypes.c_int64, ctypes.c_int64)
+_KINDS = {"float64": "f", "int64": "i", "int32": "w"}
+_LINES_WORTH_OPTIMISING = 20_000
+
+STATE, SLOTS, GENERATOR = Array("f", "%state"), Array("i", "%slots"), Array("i", "%generator")
+FIRST, SECOND = Value("i", "%a"), Value("i", "%b")
+
+_lock = threading.Lock()
+_alive: WeakValueDictionary[str, Code] = WeakValueDictionary()
+_recent: deque[Code] = deque(maxlen=32)
+
+
+@cache
+def _host() -> tuple[Any, str, str]:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.Target.from_default_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+class Code:
+    """Machine code, freed with the last reference to it."""
+
+    def __init__(self, text: str) -> None:
+        target, cpu, features = _host()
+        level = 2 if text.count("\n") < _LINES_WORTH_OPTIMISING else 0
+        machine = target.create_target_machine(cpu=cpu, features=features, opt=level, jit=True)
+        context = llvm.create_context()
+        module = llvm.parse_assembly(text, context)
+        module.verify()
+        _promote_variables(module, machine)
+        self._engine = llvm.create_mcjit_compiler(module, machine)
+        self._engine.finalize_object()
+        self._context = context
+        self.address: int = self._engine.get_function_address("f")
+        self.function = _SIGNATURE(self.address)
+
+    def __del__(self) -> None:
+        # The engine must go before the context that its module lives in.
+        self._engine = None
+
+
+def _promote_variables(module: Any, machine: Any) -> None:
+    """The builder vectorises and shares values itself, so LLVM's slow pipeline has little to add."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+
+
+def module_text(body: Callable[[], Operand | None]) -> str:
+    """The LLVM IR of a staged function."""
+    function = Function()
+    with function.writing():
+        result = body()
+        function.lines.append(f"ret {cast(0.0 if result is None else result, 'f')}")
+    header = "define double @f(ptr %state, ptr %slots, ptr %generator, i64 %a, i64 %b) nounwind {"
+    return "\n".join([*function.declarations, header, *function.locals, *function.lines, "}"])
+
+
+def compile_function(body: Callable[[], Operand | None]) -> Code:
+    text = module_text(body)
+    with _lock:
+        code = _alive.get(text)
+        if code is None:
+            code = _alive[text] = Code(text)
+            _recent.append(code)
+    return code
+
+
+def _word(item: Any) -> int:
+    if isinstance(item, np.ndarray):
+        assert item.flags.c_contiguous
+        return item.__array_interface__["data"][0]
+    if isinstance(item, Call):
+        return _word(item.record)
+    return int(np.float64(item).view(np.int64)) if isinstance(item, float) else int(item)
+
+
+class Call:
+    """Code with its slots: something that Python, or other machine code, can run."""
+
+    def __init__(self, code: Code, items: Sequence[Any]) -> None:
+        self._code, self._items = code, items
+        self._slots = np.array([_word(item) for item in items] + [0], dtype=np.int64)
+        self._slots_address = _word(self._slots)
+        self.record = np.array([code.address, self._slots_address], dtype=np.int64)
+
+    def __call__(
+        self, state: np.ndarray, generator: np.random.Generator | None = None, a: int = 0, b: int = 0
+    ) -> float:
+        stream = generator.bit_generator.ctypes.bit_generator if generator else None
+        return self._code.function(_word(state), self._slots_address, stream, a, b)
+
+
+class Calls(list[Call]):
+    """Calls that machine code picks from by number."""
+
+    def records(self) -> np.ndarray:
+        self._records = np.array([each.record for each in self] or [[0, 0]], dtype=np.int64)
+        return self._records
+
+
+class Callee:
+    """A `Call`, or one of `Calls`, as machine code sees it."""
+
+    def __init__(self, record: Array) -> None:
+        self._record = record
+
+    def __getitem__(self, index: Operand) -> Callee:
+        return Callee(self._record + 2 * index)
+
+    def __call__(self, a: Operand = 0, b: Operand = 0, generator: Array = GENERATOR) -> Value:
+        function, slots = Array.at(self._record[0], "i"), Array.at(self._record[1], "i")
+        return call(function, "f", STATE, slots, generator, cast(a, "i"), cast(b, "i"))
+
+
+def _kind(item: Any) -> str:
+    if isinstance(item, np.ndarray):
+        return "*" + _KINDS[item.dtype.name]
+    return "call" if isinstance(item, Call | Calls) else "f" if isinstance(item, float) else "i"
+
+
+def _read_slot(index: int, kind: str) -> Any:
+    if kind == "f":
+        return Array("f", SLOTS.ref).read(index, fixed=True)
+    word = SLOTS.read(index, fixed=True)
+    return word if kind == "i" else Callee(Array.at(word, "i")) if kind == "call" else Array.at(word, kind[1])
+
+
+class Slots:
+    """The slots of a function that is written for one use, filled as it is written."""
+
+    def __init__(self) -> None:
+        self.items: list[Any] = []
+
+    def __call__(self, item: Any) -> Any:
+        """The staged form of an array, a number or a call."""
+        key = ("slot", id(item)) if isinstance(item, np.ndarray | Call) else object()
+        shared = current().shared
+        if key not in shared:
+            self.items.append(item)
+            shared[key] = _read_slot(len(self.items) - 1, _kind(item))
+        return shared[key]
+
+
+class Fields:
+    """A driver's slots by name."""
+
+    def __init__(self, layout: tuple[tuple[str, str], ...]) -> None:
+        self._layout = {name: (index, kind) for index, (name, kind) in enumerate(layout)}
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._layout:
+            raise AttributeError(name)
+        return _read_slot(*self._layout[name])
+
+
+class Driver:
+    """A staged function of named fields, compiled once a process. Calling it with the fields gives a `Call`."""
+
+    def __init__(self, body: Callable[[Fields], Operand | None]) -> None:
+        self._code = cache(lambda layout: compile_function(lambda: body(Fields(layout))))
+
+    def __call__(self, **fields: Any) -> Call:
+        code = self._code(tuple((name, _kind(item)) for name, item in fields.items()))
+        items = [item.records() if isinstance(item, Calls) else item for item in fields.values()]
+        bound = Call(code, items)
+        bound._items = [items, fields]
+        return bound
