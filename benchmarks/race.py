@@ -127,7 +127,8 @@ def jags_side(example, seconds, seed):
     choices = module_choices(example)
     sides = [summarise(run_theirs(example, seconds / len(choices), seed, glm)) | {"glm": glm} for glm in choices]
     best = max(sides, key=lambda side: side["rate"])
-    return best | {"to_1000": min(side["to_1000"] for side in sides), "fingerprint": example.fingerprint()}
+    soonest = min(side["to_1000"] for side in sides)
+    return best | {"to_1000": soonest, "seconds": seconds, "fingerprint": example.fingerprint()}
 
 
 def disagreement(ours, theirs):
@@ -167,7 +168,7 @@ def main():
     ratios, faulty = {}, []
     for name in options.models:
         example = load_example(name)
-        if saved.get(name, {}).get("fingerprint") != example.fingerprint():
+        if saved.get(name, {}).get("fingerprint") != example.fingerprint() or saved[name]["seconds"] < options.seconds:
             saved[name] = jags_side(example, options.seconds, options.seed)
             if options.jags_file:
                 options.jags_file.write_text(json.dumps(saved))
