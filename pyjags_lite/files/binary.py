@@ -13,6 +13,7 @@ import numpy as np
 
 from ..errors import ModelError
 from .entries import Entry, entry
+from .limits import check_size
 from .r_values import RList, RValue, entries
 from .table import SAMPLE_ROWS, has_number, read_table
 
@@ -38,7 +39,7 @@ def read_workbook(content: bytes, origin: str) -> list[Entry]:
     with _reading(origin, "a workbook"):
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = {
-            sheet.name: [tuple(map(_cell, row)) for row in book.get_sheet_by_name(sheet.name).to_python(False)]
+            sheet.name: _grid(book.get_sheet_by_name(sheet.name, load_merged_cells=False))
             for sheet in book.sheets_metadata
             if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
         }
@@ -46,6 +47,13 @@ def read_workbook(content: bytes, origin: str) -> list[Entry]:
     if len(tables) > 1:
         return [found for name, rows in tables.items() for found in read_table(rows, f"{origin}, sheet {name}")]
     return read_table(next(iter((tables or sheets).values()), []), origin)
+
+
+def _grid(sheet: Any) -> list[tuple[str, ...]]:
+    """With the empty rows above the table kept, so that messages give the sheet's own row numbers."""
+    if sheet.end:
+        check_size((sheet.end[0] + 1) * (sheet.end[1] + 1))
+    return [tuple(map(_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
 
 
 def _cell(value: object) -> str:

@@ -69,12 +69,12 @@ def _readings(cells: list[str]) -> dict[str, np.ndarray]:
 def _choose(
     readings: dict[str, np.ndarray], marks: set[str], comma_is_decimal: bool, cells: list[str]
 ) -> np.ndarray | None:
-    if len(marks) == 1:
-        return readings[min(marks)]
-    has_comma = any("," in cell for cell in cells)
-    if not marks and has_comma == comma_is_decimal:
-        return readings["," if has_comma else "."]
-    return None
+    """Read a lone mark as thousands only if the other columns and the file's separator both say so."""
+    usual = "," if comma_is_decimal else "."
+    written = "," if any("," in cell for cell in cells) else "."
+    if marks == {written} or (written == usual and (written in marks or not marks)):
+        return readings[written]
+    return readings[usual] if marks == {usual} else None
 
 
 def _ambiguous(name: str, cells: list[str], rows: Sequence[int], origin: str) -> ModelError:

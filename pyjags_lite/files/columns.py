@@ -12,14 +12,15 @@ from ..errors import ModelError
 from . import limits
 from .entries import Entry
 
-HEADING = r"[A-Za-z][\w.]*+[ \t]*+\[[\d, \t]{0,200}+\]"
+# At least one subscript is blank, unlike in a table of results.
+HEADING = r"[A-Za-z][\w.]*+[ \t]*+(?=\[(?:[0-9, \t]{0,200},)?[ \t]*+[,\]])\[[0-9, \t]{0,200}+\]"
 
 
 def join_columns(columns: list[Entry]) -> list[Entry]:
     joined = []
     parts: dict[str, list[Entry]] = defaultdict(list)
     for column in columns:
-        if re.fullmatch(HEADING, column.name) and 0 in _subscripts(column.name):
+        if re.fullmatch(HEADING, column.name):
             parts[column.name.partition("[")[0].strip()].append(column)
         else:
             joined.append(column)

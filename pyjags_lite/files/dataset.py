@@ -41,6 +41,8 @@ class Dataset:
 
         Without `used`, only a table's text columns are left out. JAGS's `.RNG` settings always are.
         """
+        if used is not None:
+            self._check_case(used)
         arrays = {}
         for name, given in self._data().items():
             if given.fault is None and given.values is not None:
@@ -92,6 +94,21 @@ class Dataset:
         _warn_of_lookalikes(name, codes)
         values = np.array([codes.get(label, np.nan) for label in labels], dtype=float).reshape(given.values.shape)
         return Dataset((self.entries | {name: Entry(name, values, given.origin, given.is_column)}).values()), codes
+
+    def _check_case(self, used: Collection[str]) -> None:
+        """Refuse a table that would be of use only in another letter case.
+
+        Matching it unasked could turn a parameter `n` into data from a column `N`.
+        """
+        lacking = {name.lower(): name for name in used if name not in self.entries}
+        read = {given.origin for name, given in self.entries.items() if name in used}
+        for name, given in self.entries.items():
+            if given.is_column and given.origin not in read and name.lower() in lacking:
+                raise ModelError(
+                    f"The model reads no column of {given.origin or 'the table'}, because letter case matters: "
+                    f"it has {lacking[name.lower()]}, and the column is {name}.",
+                    hint="Give the columns the model's names.",
+                )
 
     def _data(self) -> dict[str, Entry]:
         return {name: given for name, given in self.entries.items() if not name.startswith(_RNG)}

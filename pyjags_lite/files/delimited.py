@@ -21,6 +21,8 @@ _FENCE = re.compile(r"^```\w*$", re.MULTILINE)
 def read_delimited(text: str, origin: str) -> list[Entry]:
     if text.startswith("```"):
         text = _FENCE.sub("", text)
+    # How pandas and Python write a missing value when there is only one column.
+    text = re.sub(r'\n""(?=\n|\Z)', "\nNA", text)
     declared = _DECLARED.match(text)
     text = text[declared.end() :] if declared else text
     separator = declared[1] if declared else _separator(text[:2_000_000])
@@ -59,7 +61,7 @@ def _separator(text: str) -> str:
         top = header_row(_with_row_names(sample, separator))
         if top is not None and len(sample[top]) > 1:
             agreeing = Counter(map(len, sample[top:]))[len(sample[top])]
-            if separator != " " or (not scores and agreeing > 1):
+            if separator != " " or (agreeing > 1 and max(scores.values(), default=0) <= 1):
                 scores[separator] = agreeing
     # With one column, choose a separator that leaves decimal commas alone.
     return max(scores, key=scores.__getitem__, default="\t")

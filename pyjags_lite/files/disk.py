@@ -13,7 +13,7 @@ from .limits import MAX_BYTES
 
 PathLike = str | os.PathLike[str]
 
-# Every one of these but UTF-16 agrees on ASCII, so a wrong guess can change a label but never a number.
+# No multi-byte code page is tried, since a wrong guess at one could swallow a separator.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 
 
@@ -34,7 +34,9 @@ def read_text(path: PathLike) -> str:
     """A text file in UTF-8, UTF-16 or a Western code page, with its line ends as `\\n`."""
     from charset_normalizer import from_bytes
 
-    decoded = from_bytes(read_bytes(path), cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False).best()
+    matches = from_bytes(read_bytes(path), cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+    # The library ranks by likeness to prose, which on a table of numbers can put a code page above valid UTF-8.
+    decoded = max(matches, key=lambda match: "utf_8" in match.could_be_from_charset, default=None)
     if decoded is None:
         raise ModelError(f"{path} is not a text file.", hint="Save it as UTF-8 text.")
     return str(decoded).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

@@ -43,7 +43,7 @@ def _read_text(source: Source, suffix: str) -> list[Entry]:
         return read_json(source)
     text = r_text.blank_comments(source.text)
     is_dump = _ASSIGNMENT.match(text) or not text.strip()
-    if not is_dump and winbugs.BLOCK.search(text):
+    if not is_dump and winbugs.next_block(text):
         return _one_list(list(winbugs.blocks(source, text)))
     if is_dump or suffix == ".r" or re.match(r"\s*+(?:list|structure)\s*+\(", text):
         return r_text.read_dump(source, text)

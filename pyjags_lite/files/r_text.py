@@ -19,7 +19,7 @@ from .entries import Entry
 from .numerals import r_numbers
 from .r_values import RList, RValue, entries
 
-_COMMENT = re.compile(r"""("(?:[^"\\\n]|\\.){0,999}+"|'[^'\n]{0,999}+'|`[^`\n]{0,999}+`)|#[^\n]*""")
+_COMMENT = re.compile(r"""("(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'|`[^`\n]*+`)|#[^\n]*""")
 _MAX_STACK = 1000
 _NOT_RUN = "A data file is parsed and never run. Run it in R, and save the values with dump() or save()."
 

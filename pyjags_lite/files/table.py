@@ -46,8 +46,13 @@ def header_row(rows: Sequence[Row]) -> int | None:
     widths = {k: width for k, row in enumerate(rows[:SAMPLE_ROWS]) if (width := len(_filled(row)))}
     if not widths:
         return None
-    widest = max(widths.values())
     wordy = [k for k in widths if not has_number(rows[k])]
+    # A title with separators in it can be wider than the table.
+    length = max((len(rows[k]) for k in widths if k not in wordy), default=0)
+    fitting = next((k for k in wordy if len(rows[k]) == length), 0)
+    widths = {k: width for k, width in widths.items() if k >= fitting or width <= length}
+    wordy = [k for k in wordy if k in widths]
+    widest = max(widths.values())
     # Of two equally wide rows, one with an empty row below it and more words after that is a title.
     tops = [k for k in wordy if not (k + 1 not in widths and _next_is_header(k, widths, wordy))]
     best = max(tops, key=widths.__getitem__, default=None)
@@ -72,9 +77,9 @@ def _filled(row: Row) -> list[str]:
 def _data_rows(rows: Sequence[Row], top: int, origin: str) -> list[int]:
     """The 1-based numbers of the rows that hold data."""
     numbers = [k for k, text in enumerate(map("".join, rows[top + 1 :]), top + 2) if text.strip()]
-    if len(_filled(rows[top])) > 1 or not numbers or numbers[-1] - numbers[0] < len(numbers):
+    if len(_filled(rows[top])) > 1 or not numbers or numbers[-1] == top + 1 + len(numbers):
         return numbers
-    gap = next(k + 1 for k, after in pairwise(numbers) if after > k + 1)
+    gap = next(k + 1 for k, after in pairwise([top + 1, *numbers]) if after > k + 1)
     raise ModelError(
         f"Row {gap} of {origin} is empty. With only one column, that could be a missing value or nothing.",
         hint="Write NA there, or delete the row.",

@@ -15,7 +15,8 @@ from .entries import Entry
 from .numerals import r_numbers
 
 _LIST = r"(?<![\w.])list\s*+\((?=\s*+(?:[\w.\"'`]++\s*+(?:=|<-)|\)|list\b|c\s*+\())"
-BLOCK = re.compile(rf"{_LIST}|^[ \t]*+(?P<header>(?:{HEADING}\s*+)++)(?=[-+.\d]|NA\b|END\b)", re.MULTILINE)
+_OPENING = re.compile(rf"{_LIST}|^[ \t]*+(?P<header>{HEADING}(?:\s*+{HEADING})*+)", re.MULTILINE)
+_HEADER_END = re.compile(r"[ \t]*+\n")
 _END = re.compile(r"END\b")
 _BRACKET = re.compile(r"[()]")
 # Prose is skipped, but not what a stray bracket or END has cut off from its block.
@@ -31,10 +32,18 @@ class Block:
     span: Span
 
 
+def next_block(text: str, start: int = 0) -> re.Match[str] | None:
+    """The next `list(`, or the next line of column headings."""
+    if text.find("[", start) < 0 and text.find("(", start) < 0:  # far quicker on a million bare numbers
+        return None
+    found = _OPENING.finditer(text, start)
+    return next((one for one in found if not one["header"] or _HEADER_END.match(text, one.end())), None)
+
+
 def blocks(source: Source, text: str, start: int = 0) -> Iterator[Block]:
     """The blocks of `text` from `start` on. `text` is the source with its comments blanked."""
     while True:
-        found = BLOCK.search(text, start)
+        found = next_block(text, start)
         if stray := _CUT_OFF.search(text[start : found.start() if found else None]):
             first, last = stray.span(stray.lastindex or 0)
             raise ModelError(
@@ -64,11 +73,10 @@ def _list_end(source: Source, text: str, opening: re.Match[str]) -> int:
 def _rectangle(source: Source, text: str, header: re.Match[str]) -> tuple[list[Entry], int]:
     """The entries, and where the block ends: at END, or else at the next block."""
     start = header.end()
-    end = _END.search(text, start)
-    stop = end.start() if end else len(text)
-    if "[" in text[start:stop] or "(" in text[start:stop]:
-        following = BLOCK.search(text, start + 1, stop + len("END"))
-        end, stop = (None, following.start()) if following else (end, stop)
+    following = next_block(text, start)
+    stop = following.start() if following else len(text)
+    if end := _END.search(text, start, stop):
+        stop = end.start()
     headings = [heading[0] for heading in re.finditer(HEADING, header["header"])]
     rows = text[start:stop]
     try:
