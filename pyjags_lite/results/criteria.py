@@ -101,12 +101,10 @@ def loo(log_likelihood: Draws) -> Criterion:
         # A likelihood that no unknown moves has equal weights, and no tail to fit.
         for k in np.flatnonzero(np.ptp(rows, axis=1) > _NEGLIGIBLE_RANGE):
             try:
-                weights, shape[k] = array_stats.psislw(rows[k], r_eff=efficiency[k])
+                left_out[k], shape[k], _ = array_stats.loo(block[k], r_eff=float(efficiency[k]))
             except ValueError:
-                # The largest weights are all equal, as under a discrete unknown: they are bounded and need no smoothing.
-                weights = -rows[k]
-            numerator, denominator = _log_mean_exp(np.array([weights + rows[k], weights]))
-            left_out[k] = numerator - denominator
+                # The largest weights are equal, as under a discrete unknown, so are bounded and need no smoothing.
+                left_out[k] = -_log_mean_exp(-rows[[k]])[0]
         return [left_out, fitted - left_out, shape]
 
     values = _checked(log_likelihood, "PSIS-LOO", _MIN_LOO_DRAWS)

@@ -12,15 +12,17 @@ import numpy as np
 
 from .. import diagnostics
 from ..draws import Draws
-from ..errors import ConvergenceWarning, ModelError, did_you_mean
+from ..errors import ConvergenceWarning
 from . import criteria, wording
+from .predictive import PredictiveCheck, Statistic, observations, predictive_check
 from .run import Run
-from .selection import listed, select
+from .selection import select
 from .sims import Sims, shaped
 from .summary import describe, moments, quantiles
 from .tidy import point_interval
 
 if TYPE_CHECKING:
+    import networkx
     import pandas
 
     from ..diagnostics import Verdict
@@ -214,12 +216,14 @@ class Fit:
 
     def replicates(self, name: str) -> Draws:
         """The draws behind `predict`, by chain."""
-        if name not in self.observed:
-            hint = did_you_mean(name, self.observed) or f"This model observes: {listed(self.observed) or 'nothing'}."
-            raise ModelError(f"{name} is not an observed variable, so it has no replicates.", hint=hint)
+        observations(self, name)
         if name not in self._replicates:
             self._replicates[name] = Sims(self.run.replicates([name]))
         return self._replicates[name].draws
+
+    def ppc(self, name: str, stat: Statistic = np.mean, yrep: str | None = None) -> PredictiveCheck:
+        """A statistic of an observed variable and of its replicates, which are the saved variable `yrep` if given."""
+        return predictive_check(self, name, stat, yrep)
 
     # Showing and exporting
 
@@ -229,11 +233,11 @@ class Fit:
 
         return to_arviz(self, log_likelihood, predictive)
 
-    def report(self, title: str = "Model fit", code: str = "") -> str:
-        """One self-contained HTML page, with the verdict, the summary, diagnostic plots and the model's `code`."""
+    def report(self, title: str = "Model fit", code: str = "", graph: networkx.DiGraph | None = None) -> str:
+        """One self-contained HTML page, with the verdict, the summary, plots, and any model `code` and `graph`."""
         from .report import report
 
-        return report(self, title, code)
+        return report(self, title, code, graph)
 
     def text(self, rows: int | None = wording.SHOWN_ROWS) -> str:
         """What `print` shows, with at most `rows` nodes; None shows all."""

@@ -122,21 +122,20 @@ def text(fit: Fit, limit: int | None) -> str:
     lines = ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in rows]
     for k in np.flatnonzero(np.diff(columns) > 1)[::-1]:
         lines.insert(k + 2, "...")
-    if len(columns) < fit.run.draws.values.shape[2] and (not len(columns) or columns[-1] + 1 < len(fit.sims.names)):
+    if columns.max(initial=-1) + 1 < len(fit.sims.names):
         lines.append("...")
     return "\n".join([heading(fit), "", *lines, "", *notes(fit, len(columns)), fit.verdict])
 
 
 def _figures(values: list[float]) -> list[str]:
-    """A node's mean, sd and quantiles, all to the third significant digit of its spread."""
+    """A node's mean, sd and quantiles, all to three or four significant digits of its spread."""
     _, sd, low, *_, high = values
     spread = min(sd, high - low) or sd
     if not (isfinite(spread) and spread > 0):
         return ["NA" if isnan(value) else f"{value:.6g}" for value in values]
-    decimals = 2 - floor(log10(spread))
-    return [
-        f"{value:z.{max(0, decimals)}f}" if decimals <= 8 and abs(value) < 1e9 else f"{value:.4g}" for value in values
-    ]
+    decimals = 2 - floor(log10(spread / 2))
+    fixed = f"z.{max(0, decimals)}f" if decimals <= 8 else ".4g"
+    return [format(value, fixed if abs(value) < 1e9 else ".4g") for value in values]
 
 
 def _rhat(value: float) -> str:
