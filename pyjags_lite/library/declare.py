@@ -5,10 +5,10 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
-from ..expr import Expr, const, is_whole
+from ..expr import HUGE, TINY, Expr, const, floor, is_whole, maximum, minimum, where
 from ..plates.tensor import Tensor
 
 Argument = Any  # an Expr for a scalar, and a Tensor for an array
@@ -22,7 +22,9 @@ class Domain:
 
     A node's `lower` and `upper` may be functions of the parameters. `rank` is 0 for a scalar, 1 for a vector and 2 for a
     matrix. `structure` names a tie between the elements, from which the samplers know how to move them: "simplex",
-    "positive definite", "fixed total" or "zero sum". `also` gives further rules for a value.
+    "positive definite", "fixed total", "zero sum", or "either end" for a scalar that is one of its two bounds. `also`
+    gives further rules for a value, and `ties` those that involve the parameters too. `zeros`, a function of the
+    parameters, marks the elements that are fixed at 0.
     """
 
     words: str
@@ -34,6 +36,8 @@ class Domain:
     rank: int = 0
     structure: str = ""
     also: Callable[[Argument], Sequence[Rule]] | None = None
+    ties: Callable[..., Sequence[Rule]] | None = None
+    zeros: Formula | None = None
 
     def bounds(self, *parameters: Argument) -> tuple[Expr, Expr]:
         lower, upper = (const(end(*parameters) if callable(end) else end) for end in (self.lower, self.upper))
@@ -48,7 +52,24 @@ class Domain:
             tests.append(value > lower if self.open_below or lower.is_(-math.inf) else value >= lower)
         if fixed or not upper.is_(math.inf):
             tests.append(value < upper if self.open_above or upper.is_(math.inf) else value <= upper)
-        return [(test, f"must be {self.words}") for test in tests] + list(self.also(value) if self.also else ())
+        further = [*(self.also(value) if self.also else ()), *(self.ties(value, *parameters) if self.ties else ())]
+        return [(test, f"must be {self.words}") for test in tests] + further
+
+    def middle(self, *parameters: Argument) -> Expr:
+        """A scalar well inside the bounds."""
+        lower, upper = self.bounds(*parameters)
+        from_below = where(upper < math.inf, 0.5 * lower + 0.5 * upper, lower + 1.0)
+        middle = where(lower > -math.inf, from_below, where(upper < math.inf, upper - 1.0, 0.0))
+        return floor(middle) if self.whole else middle
+
+
+def nudged(value: Expr, lower: Expr, upper: Expr) -> Expr:
+    """A continuous value, moved just inside bounds that rounding may have put it on."""
+
+    def above(end: Expr) -> Expr:
+        return where(end > -math.inf, end + maximum(abs(end) * 2.0**-52, TINY), -HUGE)
+
+    return minimum(maximum(value, above(lower)), -above(-upper))
 
 
 REAL = Domain("a finite number")
@@ -56,6 +77,8 @@ POSITIVE = Domain("positive", 0.0, open_below=True)
 NON_NEGATIVE = Domain("0 or more", 0.0)
 PROBABILITY = Domain("between 0 and 1", 0.0, 1.0)
 COUNT = Domain("a whole number, 0 or more", 0.0, whole=True)
+VECTOR = Domain("a finite number", rank=1)
+MATRIX = Domain("a finite number", rank=2)
 
 
 @dataclass(frozen=True)
@@ -114,8 +137,19 @@ FUNCTIONS: dict[str, Function] = {}
 DISTRIBUTIONS: dict[str, Distribution] = {}
 
 
+def _check_names(names: tuple[Any, ...], decorator: str) -> None:
+    if not names or not all(isinstance(name, str) for name in names):
+        raise TypeError(f'give the name that models will use, as in @{decorator}("name")')
+
+
 def function(*names: str, **options: Any) -> Callable[[Formula], Formula]:
-    """Declare a function of the model language under a name and any aliases."""
+    """Declare a function of the model language under a name and any aliases.
+
+    @function("softsign")
+    def softsign(x):
+        return x / (1 + abs(x))
+    """
+    _check_names(names, "function")
 
     def declare(formula: Formula) -> Formula:
         FUNCTIONS.update(dict.fromkeys(names, Function(names[0], formula, **options)))
@@ -124,11 +158,44 @@ def function(*names: str, **options: Any) -> Callable[[Formula], Formula]:
     return declare
 
 
-def distribution(*names: str, **options: Any) -> Callable[[Formula], Distribution]:
-    """Declare a distribution, from its log density, under a name and any aliases."""
+def _parameters(name: str, log_density: Formula, domains: Mapping[str, Any]) -> dict[str, Domain]:
+    """In the order of the density's arguments. A final underscore lets one be called `lambda_`."""
+    arguments = list(inspect.signature(log_density).parameters)
+    if not arguments:
+        raise TypeError(f"the log density of {name} must take the value, and then the parameters")
+    for key, domain in domains.items():
+        if key not in arguments[1:]:
+            raise TypeError(f"{name} has no parameter or option {key}; its parameters are ({', '.join(arguments[1:])})")
+        if not isinstance(domain, Domain):
+            raise TypeError(f"{key} of {name} must be a Domain such as POSITIVE, not {domain!r}")
+    return {key.rstrip("_"): domains.get(key, REAL) for key in arguments[1:]}
+
+
+def distribution(*names: str, support: Domain = REAL, **options: Any) -> Callable[[Formula], Distribution]:
+    """Declare a distribution, from its log density, under a name and any aliases.
+
+    Options are the fields of `Distribution`, and the domain of any parameter that is not just a finite number.
+
+    @distribution("drayleigh", support=POSITIVE, sigma=POSITIVE)
+    def rayleigh(x, sigma):
+        return log(x) - 2 * log(sigma) - 0.5 * (x / sigma) ** 2
+    """
+    _check_names(names, "distribution")
+    if not isinstance(support, Domain):
+        raise TypeError(f"the support of {names[0]} must be a Domain such as POSITIVE, not {support!r}")
+    known = {each.name for each in fields(Distribution)}
+    parts = {key: value for key, value in options.items() if key in known and not isinstance(value, Domain)}
+    domains = {**parts.pop("parameters", {}), **{key: value for key, value in options.items() if key not in parts}}
+    domains.pop("parameters", None)
+    if support.rank and "typical" not in parts:
+        raise TypeError(f"{names[0]} is multivariate, so it needs typical=, a function that gives a value of its shape")
+    parts.setdefault("typical", support.middle)
+    draw = parts.get("draw")
+    if draw and not (support.whole or support.rank or support.structure or parts.get("observable")):
+        parts["draw"] = lambda *parameters: nudged(const(draw(*parameters)), *support.bounds(*parameters))
 
     def declare(log_density: Formula) -> Distribution:
-        declared = Distribution(names[0], log_density, **options)
+        declared = Distribution(names[0], log_density, support, _parameters(names[0], log_density, domains), **parts)
         DISTRIBUTIONS.update(dict.fromkeys(names, declared))
         return declared
 
