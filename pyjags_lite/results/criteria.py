@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 _MAX_WAIC_PENALTY = 0.4  # Vehtari, Gelman and Gabry (2017)
 _MIN_LOO_DRAWS = 100
-_NEGLIGIBLE_RANGE = 1e-9
+_MIN_TAIL_VALUES = 5
+_NEGLIGIBLE_GAP = 1e-12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,14 +98,15 @@ def loo(log_likelihood: Draws) -> Criterion:
         fitted = _log_mean_exp(rows)
         likelihood = np.exp(block - block.max(axis=(1, 2), keepdims=True))
         efficiency = np.nan_to_num(ess_mean(likelihood.transpose(1, 2, 0)) / rows.shape[1], nan=1.0)
-        left_out, shape = fitted.copy(), np.zeros(len(rows))
-        # A likelihood that no unknown moves has equal weights, and no tail to fit.
-        for k in np.flatnonzero(np.ptp(rows, axis=1) > _NEGLIGIBLE_RANGE):
-            try:
-                left_out[k], shape[k], _ = array_stats.loo(block[k], r_eff=float(efficiency[k]))
-            except ValueError:
-                # The largest weights are equal, as under a discrete unknown, so are bounded and need no smoothing.
-                left_out[k] = -_log_mean_exp(-rows[[k]])[0]
+        # Capped, so that the tail that is smoothed is never shorter than the one examined here.
+        efficiency = np.minimum(efficiency, 1)
+        left_out, shape = _unsmoothed(rows)
+        tail = np.sort(rows)[:, : int(min(rows.shape[1] / 5, 3 * np.sqrt(rows.shape[1])))]
+        # Under discrete unknowns, or none, the largest weights take few values and have no Pareto tail to fit.
+        for k in np.flatnonzero((np.diff(tail) > _NEGLIGIBLE_GAP).sum(axis=1) >= _MIN_TAIL_VALUES):
+            smoothed = array_stats.loo(block[k], r_eff=float(efficiency[k]))[:2]
+            if np.isfinite(smoothed).all():
+                left_out[k], shape[k] = smoothed
         return [left_out, fitted - left_out, shape]
 
     values = _checked(log_likelihood, "PSIS-LOO", _MIN_LOO_DRAWS)
@@ -114,6 +116,14 @@ def loo(log_likelihood: Draws) -> Criterion:
     advice = "These observations sway the fit: check them, try a more robust model, or refit without each."
     warning = doubt and f"PSIS-LOO may be unreliable: {doubt}. {advice}"
     return Criterion("loo", log_likelihood.names, elpd, penalty, warning, shape)
+
+
+def _unsmoothed(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Plain importance sampling, with a Pareto k of 0 if many draws share the weight and of Inf if few do."""
+    weights = np.exp(rows.min(axis=1, keepdims=True) - rows)
+    sharing = weights.sum(axis=1) ** 2 / np.vecdot(weights, weights)
+    enough = min(_MIN_LOO_DRAWS, rows.shape[1] / 2)
+    return rows.min(axis=1) - np.log(weights.mean(axis=1)), np.where(sharing >= enough, 0, np.inf)
 
 
 def heeded(criterion: Criterion) -> Criterion:

@@ -70,7 +70,7 @@ def draw_graph(graph: nx.DiGraph, ax: Axes | Figure | None = None) -> Axes:
         ax.add_artist(FancyBboxPatch((left, bottom), right - left, top - bottom, lw=0.9 * scale, **plate))
         write(right - 0.08, bottom + 0.05, label, _PLATE_POINTS, color="0.3", ha="right", va="bottom")
     for (x, y), (width, height), label, kind in zip(layout.centres, sizes, labels, kinds, strict=True):
-        style = _STYLES[kind] | {"lw": 1.1 * scale, "zorder": 3}
+        style: dict[str, Any] = _STYLES[kind] | {"lw": 1.1 * scale, "zorder": 3}
         if kind == "data":
             ax.add_artist(Rectangle((x - width / 2, y - height / 2), width, height, **style))
         else:
@@ -107,7 +107,7 @@ def _frame(ax: Axes | Figure | None, points: np.ndarray, key_width: float) -> tu
     if isinstance(ax, Figure):
         ax.set_size_inches(*(high - low) * min(1, _LARGEST_FIGURE / (high - low).max()))
         ax = ax.add_axes((0, 0, 1, 1))
-    room = ax.get_position(original=True).size * ax.figure.bbox.size / ax.figure.dpi
+    room = ax.get_position(original=True).size * np.array(ax.figure.bbox.size) / ax.figure.dpi
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
     ax.set_axis_off()
     return ax, float((room / (high - low)).min())

@@ -68,9 +68,9 @@ def density(ax: Axes, chains: np.ndarray) -> None:
     label_density(ax, whole)
 
 
-def label_density(ax: Axes, whole: bool) -> None:
+def label_density(ax: Axes, whole: bool, ticks: int = 4) -> None:
     ax.set_ylim(bottom=0)
-    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=whole, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_locator(MaxNLocator(ticks, integer=whole, min_n_ticks=1, steps=[1, 2, 5, 10]))
     dress(ax, ylabel="probability" if whole else "density")
 
 
@@ -81,14 +81,14 @@ def span(values: np.ndarray) -> tuple[float, float]:
     return max(least, low - reach), min(most, high + reach)
 
 
-def curves(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
+def curves(samples: np.ndarray, most_whole: int = _MOST_WHOLE_NUMBERS) -> tuple[np.ndarray, np.ndarray, bool]:
     """A grid, each row's density on it, and whether these are instead the probabilities of a few exact values."""
     finite = samples[np.isfinite(samples)]
     if not finite.size:
         return np.empty(0), np.empty((len(samples), 0)), False
     low, high = span(finite)
     constant = high - low <= 1e-12 * abs(high)
-    if constant or (high - low <= _MOST_WHOLE_NUMBERS and (finite == np.round(finite)).all()):
+    if constant or (high - low <= most_whole and (finite == np.round(finite)).all()):
         grid = np.array([low]) if constant else np.arange(np.floor(low), np.ceil(high) + 1)
         counts = [np.histogram(row - grid[0], np.arange(len(grid) + 1) - 0.5)[0] for row in samples]
         return grid, np.array(counts) / samples.shape[1], True

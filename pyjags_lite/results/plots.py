@@ -48,6 +48,7 @@ _MOST_PAIRS = 6
 MOST_LABELS = 40
 _MOST_POINTS = 3000
 _MOST_BINS = 2000
+_FEW_VALUES = 8
 
 
 def trace(fit: Fit, *nodes: str, ax: Any = None) -> Any:
@@ -119,7 +120,7 @@ def pairs(fit: Fit, *nodes: str, ax: Any = None) -> np.ndarray:
                 cell.text(0.5, 0.5, f"r = {value:z.2f}", size=size, ha="center", va="center", transform=cell.transAxes)
             cell.set_axis_off()
     for k, column in enumerate(columns):
-        axes[-1, k].xaxis.set_major_locator(MaxNLocator(3))
+        axes[-1, k].tick_params(axis="x", labelrotation=45)
         axes[-1, k].set_xlabel(fit.sims.names[column])
         axes[k, 0].set_ylabel(fit.sims.names[column])
     if note and ax is None:
@@ -171,7 +172,7 @@ def ppc_stat(
     edges = _bins(values, binwidth)
     ax = ax or new_axes()[0, 0]
     ax.hist(values, edges.tolist(), color=PALE, edgecolor="white", lw=0.5, label="replicates")
-    ax.axvline(check.observed, ymax=0.9, color=INK, lw=2, label=f"observed: {check.observed:.4g}")
+    ax.axvline(check.observed, ymax=0.88, color=INK, lw=2, label=f"observed: {check.observed:.4g}")
     ax.plot([], [], " ", label=f"P(replicate ≥ observed) = {check.at_least:.3f}")
     _legend(ax)
     called = getattr(stat, "__name__", "")
@@ -184,14 +185,12 @@ def ppc_density(fit: Fit, name: str, *, count: int = 50, yrep: str | None = None
         raise ModelError(f"count must be at least 1, not {count}.")
     data, replicates = paired(fit, name, yrep)
     chosen = replicates[np.linspace(0, len(replicates) - 1, min(count, len(replicates))).astype(int)]
-    grid, heights, whole = panels.curves(np.vstack([data.ravel(), chosen.reshape(len(chosen), -1)]))
+    grid, heights, whole = panels.curves(np.vstack([data.ravel(), chosen.reshape(len(chosen), -1)]), _FEW_VALUES)
     ax = ax or new_axes()[0, 0]
-    if whole:
-        grid, heights = (grid[:, None] + [-0.5, 0.5]).ravel(), heights.repeat(2, axis=1)
     lines = [np.column_stack([grid, height]) for height in heights[1:]]
     ax.add_collection(LineCollection(lines, color=BLUE, lw=0.7, alpha=0.25, label=f"{len(lines)} replicates"))
-    ax.plot(grid, heights[0], color=INK, lw=2, label="observed")
-    panels.label_density(ax, whole)
+    ax.plot(grid, heights[0], color=INK, lw=2, marker="o" if whole else "", label="observed")
+    panels.label_density(ax, whole, ticks=8)
     _legend(ax)
     return dress(ax, xlabel=name)
 
@@ -289,9 +288,9 @@ def _bins(values: np.ndarray, binwidth: float | None) -> np.ndarray:
 def _legend(ax: Axes) -> None:
     """In a strip added above the data, where it hides neither them nor a title."""
     low, high = ax.get_ylim()
-    ax.set_ylim(low, high + 0.12 * (high - low))
-    spacing = {"handlelength": 1.2, "columnspacing": 1.2, "handletextpad": 0.5, "borderaxespad": 0.1}
-    ax.legend(loc="upper left", ncols=4, fontsize="small", edgecolor="none", framealpha=1, **spacing)
+    ax.set_ylim(low, high + 0.15 * (high - low))
+    spacing = {"handlelength": 1.2, "columnspacing": 1.2, "handletextpad": 0.5, "borderaxespad": 0.3}
+    ax.legend(loc="upper left", ncols=4, fontsize="small", edgecolor="0.85", framealpha=1, **spacing)
 
 
 def _percent(share: float) -> str:

@@ -22,6 +22,7 @@ _TABLE_ROWS = 60
 _FOLDED_ROWS = 2000
 _PLOTTED_NODES = 6
 _PLOTTED_ARRAYS = 4
+_UNSORTED_NODES = 200
 _DOTS_AN_INCH = 120
 _STYLE = """
 body{font:16px/1.5 system-ui,sans-serif;color:#222;background:#fff;max-width:64em;margin:2em auto;padding:0 1em}
@@ -83,6 +84,7 @@ def _convergence(fit: Fit) -> str:
         panels.autocorrelation(autocorrelation, chains, 40)
         panels.rank(rank, chains)
         density.set_yticks([])
+        density.locator_params(axis="x", nbins=3)
         trace.set_title(draws.names[column], loc="left", weight="bold", y=1)
     for ax in rows[:-1].flat:
         ax.set_xlabel("")
@@ -119,7 +121,9 @@ def _intervals(fit: Fit) -> str:
     lengths = [len(saved.cells) if len(saved.cells) <= plots.MOST_LABELS else 15 for saved in shown]
     figure = Figure((5.5 * across, (1.2 + 0.18 * max(lengths)) * down), layout="constrained")
     for k, saved in enumerate(shown, 1):
-        plots.caterpillar(fit, saved.name, ax=figure.add_subplot(down, across, k)).set_title(saved.name, weight="bold")
+        crowded = len(saved.cells) > _UNSORTED_NODES
+        ax = plots.caterpillar(fit, saved.name, sort=crowded, ax=figure.add_subplot(down, across, k))
+        ax.set_title(saved.name + ", in order of median" * crowded, weight="bold")
     note = [f"The first {len(shown)} of {len(arrays)} arrays."] if len(shown) < len(arrays) else []
     return html.paragraphs(note) + image(figure, "Medians and intervals of " + ", ".join(saved.name for saved in shown))
 

@@ -29,7 +29,7 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool) -> Any:
         variables = {name: (["chain", "draw", *axes], values) for name, (axes, values) in variables.items()}
         return dataset(variables, {"chain": np.arange(chains), "draw": np.arange(draws)} | more)
 
-    groups = {"posterior": sampled(_whole(fit.run.draws))}
+    groups: dict[str, Any] = {"posterior": sampled(_whole(fit.run.draws))}
     if fit.observed:
         observed = {name: (_axes(name, np.ndim(values)), values) for name, values in fit.observed.items()}
         groups["observed_data"] = dataset(observed, {})
