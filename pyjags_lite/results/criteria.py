@@ -104,7 +104,9 @@ def loo(log_likelihood: Draws) -> Criterion:
         tail = np.sort(rows)[:, : int(min(rows.shape[1] / 5, 3 * np.sqrt(rows.shape[1])))]
         # Under discrete unknowns, or none, the largest weights take few values and have no Pareto tail to fit.
         for k in np.flatnonzero((np.diff(tail) > _NEGLIGIBLE_GAP).sum(axis=1) >= _MIN_TAIL_VALUES):
-            smoothed = array_stats.loo(block[k], r_eff=float(efficiency[k]))[:2]
+            # psislw takes the log-likelihood, not the log weights, and returns normalised log weights.
+            weights, pareto_k = array_stats.psislw(rows[k], r_eff=float(efficiency[k]))
+            smoothed = _log_mean_exp((weights + rows[k])[None])[0] + np.log(len(weights)), float(pareto_k)
             if np.isfinite(smoothed).all():
                 left_out[k], shape[k] = smoothed
         return [left_out, fitted - left_out, shape]

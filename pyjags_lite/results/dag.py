@@ -107,7 +107,7 @@ def _frame(ax: Axes | Figure | None, points: np.ndarray, key_width: float) -> tu
     if isinstance(ax, Figure):
         ax.set_size_inches(*(high - low) * min(1, _LARGEST_FIGURE / (high - low).max()))
         ax = ax.add_axes((0, 0, 1, 1))
-    room = ax.get_position(original=True).size * np.array(ax.figure.bbox.size) / ax.figure.dpi
+    room = np.multiply(ax.get_position(original=True).size, ax.figure.bbox.size) / ax.figure.dpi
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
     ax.set_axis_off()
     return ax, float((room / (high - low)).min())

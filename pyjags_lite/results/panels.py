@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter1d
 
 from ..diagnostics.mixing import autocovariance
@@ -70,7 +71,7 @@ def density(ax: Axes, chains: np.ndarray) -> None:
 
 def label_density(ax: Axes, whole: bool, ticks: int = 4) -> None:
     ax.set_ylim(bottom=0)
-    ax.xaxis.set_major_locator(MaxNLocator(ticks, integer=whole, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_locator(MaxNLocator(ticks, integer=whole, min_n_ticks=1 if whole else 2, steps=[1, 2, 5, 10]))
     dress(ax, ylabel="probability" if whole else "density")
 
 
@@ -81,12 +82,18 @@ def span(values: np.ndarray) -> tuple[float, float]:
     return max(least, low - reach), min(most, high + reach)
 
 
-def curves(samples: np.ndarray, most_whole: int = _MOST_WHOLE_NUMBERS) -> tuple[np.ndarray, np.ndarray, bool]:
-    """A grid, each row's density on it, and whether these are instead the probabilities of a few exact values."""
+def curves(
+    samples: np.ndarray, most_whole: int = _MOST_WHOLE_NUMBERS, cover: ArrayLike = ()
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """A grid, each row's density on it, and whether these are instead the probabilities of a few exact values.
+
+    The grid leaves out far outliers, except those in `cover`.
+    """
     finite = samples[np.isfinite(samples)]
     if not finite.size:
         return np.empty(0), np.empty((len(samples), 0)), False
-    low, high = span(finite)
+    ends = np.append(span(finite), cover)
+    low, high = ends.min(), ends.max()
     constant = high - low <= 1e-12 * abs(high)
     if constant or (high - low <= most_whole and (finite == np.round(finite)).all()):
         grid = np.array([low]) if constant else np.arange(np.floor(low), np.ceil(high) + 1)

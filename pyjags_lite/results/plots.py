@@ -185,7 +185,8 @@ def ppc_density(fit: Fit, name: str, *, count: int = 50, yrep: str | None = None
         raise ModelError(f"count must be at least 1, not {count}.")
     data, replicates = paired(fit, name, yrep)
     chosen = replicates[np.linspace(0, len(replicates) - 1, min(count, len(replicates))).astype(int)]
-    grid, heights, whole = panels.curves(np.vstack([data.ravel(), chosen.reshape(len(chosen), -1)]), _FEW_VALUES)
+    samples = np.vstack([data.ravel(), chosen.reshape(len(chosen), -1)])
+    grid, heights, whole = panels.curves(samples, _FEW_VALUES, cover=data[np.isfinite(data)])
     ax = ax or new_axes()[0, 0]
     lines = [np.column_stack([grid, height]) for height in heights[1:]]
     ax.add_collection(LineCollection(lines, color=BLUE, lw=0.7, alpha=0.25, label=f"{len(lines)} replicates"))

@@ -44,7 +44,7 @@ class FakeRun:
         return draws_of(y=self.y * np.log(self.means) - self.means - gammaln(self.y + 1))
 
     def replicates(self, names):
-        return draws_of(y=np.random.default_rng().poisson(self.means) + 0 * self.y)
+        return draws_of(y=np.random.default_rng(3).poisson(self.means) + 0 * self.y)
 
     def observed(self):
         return {} if self.y is None else {"y": self.y}

@@ -161,6 +161,7 @@ def test_predictions_are_made_once_and_checked_on_observed_cells():
     fit = poisson_fit(y)
     replicates = fit.predict("y")
     assert replicates.shape == (3000, 32)
+    assert fit.predict("y") is replicates
     check = fit.ppc("y", np.max)
     largest = np.nanmax(replicates, axis=1)
     assert (check.at_least, check.at_most) == ((largest >= np.nanmax(y)).mean(), (largest <= np.nanmax(y)).mean())

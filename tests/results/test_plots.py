@@ -82,6 +82,10 @@ def test_ppc_density(y):
     assert len(plots.ppc_density(poisson_fit(y), "y", count=7).collections[0].get_segments()) == 7
 
 
+def test_ppc_density_reaches_an_outlying_observation():
+    assert plots.ppc_density(poisson_fit(np.append(counts(), 300)), "y").get_xlim()[1] > 300
+
+
 def test_many_nodes_give_the_slowest():
     wide = np.random.default_rng(0).normal(size=(3, 100, 50))
     wide[0, :, 44] += 3
