@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 # Small enough for the temporaries to stay in the processor's cache.
-_BLOCK_CELLS = 1 << 15
+_BLOCK_CELLS = 1 << 16
 
 
 def by_blocks(
