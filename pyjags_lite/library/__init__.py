@@ -29,7 +29,7 @@ from ..expr import (
     xlogy,
 )
 from ..plates.tensor import ShapeError
-from . import arrays, categorical, continuous, discrete, multivariate, observables, scalars
+from . import arrays, categorical, continuous, discrete, multivariate, observables, reliability, scalars, spatial
 from .declare import (
     COUNT,
     DISTRIBUTIONS,
@@ -48,6 +48,7 @@ from .declare import (
 )
 from .lookup import find_function, function_names
 from .matrices import cholesky, inverse, logdet
+from .nimble import standard_call
 from .scalars import LINKS
 from .special import acos, asin, atan, cos, cosh, lbeta, lchoose, sin, sinh, tan, tanh
 from .tails import Tails
