@@ -245,7 +245,9 @@ def _bell(a: Any) -> Any:
 
 def _expand_log_phi(a: Expr) -> Any:
     tail = _scaled_tail(a)
-    return log(where(a < 0.0, tail, 1.0 - tail * _bell(a))) - where(a < 0.0, 0.5 * (abs(a) * abs(a)), 0.0)
+    beyond = tail * _bell(a)
+    lost = beyond + ((1.0 - beyond) - 1.0)  # by rounding 1 - beyond
+    return log(where(a < 0.0, tail, 1.0 - beyond)) - where(a < 0.0, 0.5 * (abs(a) * abs(a)), lost)
 
 
 def _log_phi_slope(_: Expr, a: Expr) -> Any:
@@ -274,7 +276,7 @@ def _raised(a: Expr) -> tuple[Any, Any, Any]:
 def _expand_lgamma(a: Expr) -> Any:
     x, product, _ = _raised(a)
     inverse = 1.0 / x
-    series = (x - 0.5) * log(x) - x + _LOG_SQRT_2PI + inverse * _stirling(inverse * inverse)
+    series = (x - 0.5) * (log(x) - 1.0) + (_LOG_SQRT_2PI - 0.5) + inverse * _stirling(inverse * inverse)
     return series - log(product) + check(a >= 0.0)
 
 
@@ -311,6 +313,12 @@ def from_scipy(name: str, partials: Operation | None = None, **parts: Any) -> Op
     return primitive(
         name, getattr(sp, name), lambda *x: external.special(name, *x), partials=slopes, cost=2000, **parts
     )
+
+
+moderate = primitive(
+    "moderate", lambda a: a, lambda a: a, partials=lambda *_: (1.0,), interval=lambda _: (-700.0, 700.0), cost=0
+)
+"""The same value, taken to be one whose exponential is finite. Where it is not, the density comes out NaN."""
 
 
 def xlogy(x: Any, y: Any) -> Any:

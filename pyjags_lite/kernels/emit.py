@@ -20,7 +20,7 @@ from ..plates.steps import ALWAYS, Invoke, Output, Program, Recursion, Stage, St
 
 _LANES, _WIDE_LANES, _ROWS_FOR_WIDE = 4, 8, 96
 _LITERALS = {0.0, 1.0, -1.0, 2.0, 0.5, -0.5, math.inf, -math.inf}
-_RUNS_WORTH_COMPILING = 150
+_RUNS_WORTH_COMPILING = 40
 
 
 def _expanded(root: Expr) -> Expr:
@@ -272,3 +272,10 @@ class Once:
 
 def steps_of(program: Program) -> list[Step]:
     return [step for item in program for step in members(item)]
+
+
+class Kernel:
+    """A compiled program, and the rough processor cycles that it takes."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.call, self.cost = program, compile_program(program), 10.0 + sum(map(cost, program))

@@ -175,6 +175,8 @@ class Tensor(Arithmetic):
 
     def _for_rows(self, per_value: Expr) -> Expr:
         """Spread one scalar for each distinct value over the rows."""
+        if per_value.constant and not per_value.varies:
+            return per_value
         if self.choice is not None:
             table = self.space.store(per_value, len(self.dims))
             return self.space.pick(table, self.choice, self.which, self.options)

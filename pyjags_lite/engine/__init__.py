@@ -1,0 +1,1 @@
+"""Chains: their starting values, warm-up, monitors and runs. Everything here returns plain arrays."""

@@ -1,0 +1,54 @@
+"""What a model's chains share: its plans and their machine code."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from ..graph.build import Graph
+from ..native.jit import Call
+from ..samplers.planner import Plan, Planner
+from ..samplers.posterior import Posterior
+from .monitor import Monitor, choose
+from .start import Starter
+
+
+class Machine:
+    """Code is compiled when first needed, which adds cells to the space, so that happens under `lock`."""
+
+    def __init__(self, graph: Graph, sampler: str | Mapping[str, str]) -> None:
+        self.graph, self.space, self.lock = graph, graph.space, threading.RLock()
+        self.posterior = Posterior(graph, optimise=sampler != "baseline")
+        planner = Planner(self.posterior, sampler)
+        self.starter, self.candidates = Starter(self.posterior, planner.equations), planner.candidates
+        self._monitors: dict[tuple[str, ...], Monitor] = {}
+
+    def monitor(self, names: Sequence[str]) -> Monitor:
+        with self.lock:
+            if tuple(names) not in self._monitors:
+                self._monitors[tuple(names)] = Monitor.of_variables(self.posterior, choose(self.graph, names))
+            return self._monitors[tuple(names)]
+
+    def redraw(self, plan: Plan) -> Call:
+        assert plan.postponed
+        with self.lock:
+            return plan.postponed.kernel.call
+
+    @cached_property
+    def _by_plate_size(self) -> np.ndarray:
+        """The continuous unknowns' places, those of small plates first; all the unknowns' if none is continuous."""
+        plates = self.posterior.plates
+        sizes = np.repeat([len(x.unknowns) for x in plates], [len(x.unknowns) for x in plates])
+        free = self.space.lower[self.posterior.unknowns] < self.space.upper[self.posterior.unknowns]
+        continuous = free & ~self.space.whole[self.posterior.unknowns]
+        order = np.argsort(sizes, kind="stable")
+        return order[continuous[order]]
+
+    def scored(self, most: int) -> np.ndarray:
+        """The unknowns by which mixing is judged: the shared parameters, and a few from across the rest."""
+        order = self._by_plate_size
+        rest = order[most // 2 :]
+        return np.concatenate([order[: most // 2], rest[:: max(1, -(-len(rest) // (most // 4)))]])

@@ -1,0 +1,123 @@
+"""What is saved at each kept iteration, and the code that brings it up to date."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..draws import Saved
+from ..errors import ModelError, did_you_mean
+from ..expr import const, is_nan, load
+from ..graph.build import Graph
+from ..graph.nodes import Nodes, Role
+from ..graph.scope import Scope, check_rank
+from ..graph.subscripts import Axis, select
+from ..graph.variables import Rows
+from ..kernels.emit import Kernel, steps_of
+from ..kernels.fuse import Fuser
+from ..plates.steps import Output, Stage, addresses_of
+from ..samplers.posterior import Posterior
+from ..syntax import parse_target
+
+DEVIANCE = "deviance"
+
+
+def default_names(graph: Graph) -> list[str]:
+    """Every variable with a `~` relation and no observed element."""
+    names = [nodes.variable.name for nodes in graph.plates if not nodes.variable.given.any()]
+    return list(dict.fromkeys(names))
+
+
+def choose(graph: Graph, names: Sequence[str]) -> tuple[Saved, ...]:
+    """The cells that monitors such as "b" and "b[2,1:3]" name, in JAGS's order."""
+    cells: dict[str, list[np.ndarray]] = {}
+    for text in names:
+        target = parse_target(text)
+        variable = graph.variables.get(target.name)
+        if variable is None and target.name == DEVIANCE and target.subscripts is None:
+            if not graph.with_role(Role.OBSERVED):
+                raise ModelError("The deviance cannot be saved, because the model has no observed node.")
+            cells[DEVIANCE] = []
+            continue
+        if variable is None:
+            hint = did_you_mean(target.name, [*graph.variables, DEVIANCE])
+            raise ModelError(f"{target.name} cannot be saved, because the model has no such variable.", hint=hint)
+        scope, axes = Scope(graph.names, Rows()), []
+        if target.subscripts is not None:
+            check_rank(variable, len(target.subscripts), target.span)
+        for k, extent in enumerate(variable.shape):
+            subscript = target.subscripts[k] if target.subscripts else None
+            axes.append(
+                scope.axis(subscript, "An index to save") if subscript else Axis(np.array([1]), np.array([extent]))
+            )
+            if subscript:
+                scope.check_range(variable, k, axes[-1], subscript, target.span)
+        chosen = select(variable.shape, axes, np.array([0]))[0]
+        chosen = chosen[(variable.given | variable.related)[chosen]]
+        if not len(chosen):
+            raise ModelError(f"{text} cannot be saved, because nothing defines it.", target.span)
+        cells.setdefault(target.name, []).append(chosen)
+    return tuple(
+        Saved(name, () if graph.variables[name].scalar else graph.variables[name].shape, np.unique(np.concatenate(cells[name])))
+        if cells[name] else Saved(name, (), np.array([0]))
+        for name in sorted(cells)
+    )  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Monitor:
+    """After `kernel` has run, the columns are at `addresses`. It reads the unknowns that `reads` marks.
+
+    `failures` are the cells in which it counts, for each variable, forward draws with invalid parameters.
+    """
+
+    variables: tuple[Saved, ...]
+    addresses: np.ndarray
+    kernel: Kernel | None
+    reads: np.ndarray
+    failures: dict[str, int]
+
+    @staticmethod
+    def of_variables(posterior: Posterior, variables: tuple[Saved, ...]) -> Monitor:
+        graph, space = posterior.graph, posterior.space
+        columns, stages = [], []
+        for saved in variables:
+            if saved.name in graph.variables:
+                columns.append(graph.variables[saved.name].addresses[saved.cells])
+                continue
+            columns.append(space.allocate(1))
+            observed = [Stage.summing(nodes.rows, -2.0 * nodes.log_density()) for nodes in observations(graph)]
+            terms = Fuser(space, [*graph.forward_draws, *posterior.deferred], posterior.optimise).terms(observed)
+            stages = [Stage.storing(columns[-1], 0.0)]
+            stages += [Stage(term.rows, (Output(load(columns[-1]), term.value, add=True),)) for term in terms]
+        return Monitor.of_cells(posterior, variables, np.concatenate([np.zeros(0, dtype=np.int64), *columns]), stages)
+
+    @staticmethod
+    def of_cells(
+        posterior: Posterior, variables: tuple[Saved, ...], addresses: np.ndarray, stages: Sequence[Stage] = ()
+    ) -> Monitor:
+        """A monitor of any cells, which `stages` or the model's own relations compute."""
+        graph, space = posterior.graph, posterior.space
+        fuser = Fuser(space, [*graph.forward_draws, *posterior.deferred], posterior.optimise)
+        program = fuser.arrange(stages, [], [addresses])
+        steps, failures = steps_of(program), {}
+        drawn = space.marks(*(touched for step in steps for touched in step.writes))
+        for nodes in graph.with_role(Role.FORWARD):
+            cells = nodes.addresses[drawn[nodes.addresses[:, 0]], 0]
+            if len(cells) and any(not rule.holds.constant for rule in nodes.rules() if hasattr(rule.holds, "constant")):
+                counter = failures.setdefault(nodes.variable.name, int(space.allocate(1)[0]))
+                program.append(Stage(len(cells), (Output(load(counter), const(is_nan(load(cells))), add=True),)))
+        reads = space.marks(addresses, *(addresses_of(touched) for step in steps for touched in step.reads))
+        return Monitor(variables, addresses, Kernel(program) if program else None, reads, failures)
+
+
+def observations(graph: Graph) -> list[Nodes]:
+    """The nodes that count in the deviance: those with data, even in part, except functions that only carry data."""
+    found = []
+    for nodes in graph.plates:
+        rows = np.flatnonzero(nodes.variable.given[nodes.cells].any(axis=1))
+        if len(rows) and not nodes.distribution.observable:
+            found.append(nodes if len(rows) == nodes.rows else nodes.take(rows))
+    return found

@@ -1,0 +1,216 @@
+"""Build a model's graph from its syntax tree and data."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import networkx as nx
+import numpy as np
+
+from ..errors import ModelError
+from ..kernels.emit import Once
+from ..kernels.fuse import Fuser
+from ..plates.order import CycleError, components, in_order, restrict, spread
+from ..plates.space import Space
+from ..plates.steps import Linked, Stage, addresses_of, touching
+from ..syntax import ast
+from . import censoring, faults, indices, relations
+from .layout import Layout, inputs, names_in
+from .nodes import Nodes, Role
+from .scope import Names
+from .variables import Statement, Variable, statements_of
+
+_SHOWN_ON_CYCLE = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """`plates` are the stochastic nodes; the deterministic ones are the definitions of `space`.
+
+    `informative` are the plates whose densities make up the posterior: the sampled ones, and the observed ones except
+    where they have become bounds.
+    """
+
+    names: Names
+    statements: list[Statement]
+    plates: list[Nodes]
+    informative: list[Nodes]
+    censored: np.ndarray  # the addresses that those bounds are on
+    dependence: nx.DiGraph  # between variables
+
+    @property
+    def space(self) -> Space:
+        return self.names.space
+
+    @property
+    def variables(self) -> dict[str, Variable]:
+        return self.names.variables
+
+    def with_role(self, role: Role) -> list[Nodes]:
+        return [nodes for nodes in self.plates if nodes.role is role]
+
+    @cached_property
+    def unknowns(self) -> np.ndarray:
+        """The addresses of the sampled elements."""
+        return np.concatenate(
+            [np.zeros(0, dtype=np.int64), *(nodes.unknowns for nodes in self.with_role(Role.SAMPLED))]
+        )
+
+    @cached_property
+    def terms(self) -> list[Stage]:
+        """The log posterior, as written."""
+        return [term for nodes in self.informative for term in nodes.terms]
+
+    @cached_property
+    def forward_draws(self) -> list[Stage]:
+        return [Stage.storing(nodes.addresses.ravel(), nodes.draw()) for nodes in self.with_role(Role.FORWARD)]
+
+    def locate(self, address: int) -> tuple[Variable, int] | None:
+        return _locate(self.names, address)
+
+
+def _locate(names: Names, address: int) -> tuple[Variable, int] | None:
+    for variable in names.variables.values():
+        if variable.placed and variable.size and 0 <= address - variable.addresses[0] < variable.size:
+            return variable, int(address - variable.addresses[0])
+    return None
+
+
+def names_used(program: ast.Program) -> set[str]:
+    statements = [*statements_of(program.data), *statements_of(program.model)]
+    declared = {name.name for target in program.declarations for name in names_in(*(target.subscripts or ()))}
+    return declared.union(*({statement.name} | inputs(statement) for statement in statements))
+
+
+def build_graph(
+    program: ast.Program, data: Mapping[str, np.ndarray], rng: np.random.Generator, strict: bool = False
+) -> Graph:
+    """`rng` serves the data block. `strict` refuses what only WinBUGS has."""
+    if program.data:
+        first = _build(program.data, program.declarations, data, strict)
+        data = {**data, **_generated(first, rng)}
+    return _build(program.model, program.declarations, data, strict)
+
+
+def _generated(graph: Graph, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """The data that a data block defines."""
+    if sampled := graph.with_role(Role.SAMPLED):
+        raise ModelError(f"{sampled[0].name(0)} cannot be drawn in the data block, which only samples forwards.",
+                         sampled[0].relation.span)  # fmt: skip
+    defined = [variable for variable in graph.variables.values() if variable.statements]
+    program = Fuser(graph.space, graph.forward_draws, optimise=False).computing([x.addresses for x in defined])
+    run, state = Once(program), graph.space.state()
+    run(state, rng)
+    return {x.name: state[x.addresses].reshape(() if x.scalar else x.shape, order="F") for x in defined}
+
+
+def _build(
+    block: Sequence[ast.Statement], declarations: Sequence[ast.Target], data: Mapping[str, np.ndarray], strict: bool
+) -> Graph:
+    statements, declared = list(statements_of(block)), {target.name: target for target in declarations}
+    defining = defaultdict(list)
+    dependence = nx.DiGraph()
+    for statement in statements:
+        defining[statement.name].append(statement)
+        dependence.add_node(statement.name)
+        dependence.add_edges_from((name, statement.name) for name in sorted(inputs(statement)))
+    for name in [name for name in dependence if name in declared]:
+        dependence.add_edges_from((size.name, name) for size in names_in(*(declared[name].subscripts or ())))
+    names = Names(Space(), pending=set(defining), offered=data, strict=strict)
+    for name in (name for name in dependence if name in data):
+        given = data[name]
+        names.variables[name] = Variable(
+            names.space,
+            name,
+            given.shape or (1,),
+            given.ravel(order="F"),
+            defining.get(name, []),
+            scalar=not given.ndim,
+        )
+    layout = Layout(names, declared, partial(relations.measure, names))
+    plates: list[Nodes] = []
+    for group in (group for generation in components(dependence) for group in generation):
+        if group[0] not in defining:
+            if group[0] in data:
+                layout.declared_shape(group[0])
+            continue
+        layout.place({name: defining[name] for name in group if name in defining})
+        members = [statement for name in group for statement in defining.get(name, [])]
+        start = len(names.space.definitions)
+        new = [nodes for statement in members for nodes in relations.build(names, statement)]
+        if len(group) > 1 or dependence.has_edge(group[0], group[0]):
+            _resolve_recursion(names, start, new)
+        for statement in members:
+            relations.check_constants(names, statement)
+        plates += new
+    plates = _assign_roles(names.space, plates)
+    indices.check(names, plates)
+    sampled = [nodes for nodes in plates if nodes.role is Role.SAMPLED]
+    censored = [np.zeros(0, dtype=np.int64)]
+    remaining = [censoring.absorb(nodes, sampled, censored) for nodes in plates if nodes.role is Role.OBSERVED]
+    for nodes in plates:
+        faults.check_fixed(names, nodes)
+    return Graph(
+        names,
+        statements,
+        plates,
+        sampled + [nodes for nodes in remaining if nodes],
+        np.concatenate(censored),
+        dependence,
+    )
+
+
+def _resolve_recursion(names: Names, start: int, plates: list[Nodes]) -> None:
+    """Among variables that feed each other, refuse a cycle of elements, and compute the elements that are constant."""
+    space = names.space
+    definitions = space.definitions[start:]
+    unknown = [nodes for nodes in plates if nodes.role is not Role.OBSERVED]
+    try:
+        ordered = in_order([*definitions, *unknown], space.size)
+    except CycleError as error:
+        raise _cycle(names, error.args[0]) from None
+    written = space.marks(*(touched for step in definitions for touched in step.writes))
+    varying = ~space.known[: space.size] & ~written
+    spread(ordered, varying)
+    if (fixed := np.flatnonzero(written & ~varying)).size:
+        steps = [restrict(step, np.flatnonzero(~touching(step.writes, varying, step.rows))) for step in definitions]
+        Once(in_order([step for step in steps if step.rows], space.size))(space.values)
+        space.fix(fixed, space.values[fixed])
+
+
+def _cycle(names: Names, addresses: list[int]) -> ModelError:
+    found = [place for address in addresses[: 4 * _SHOWN_ON_CYCLE] if (place := _locate(names, address))]
+    path = [variable.element(cell) for variable, cell in found]
+    shown = " -> ".join([*path[:_SHOWN_ON_CYCLE], *["..."] * (len(path) > _SHOWN_ON_CYCLE), path[0]])
+    definer = found[0][0].definer(found[0][1])
+    return ModelError(f"{path[0]} depends on itself: {shown}, where each is a parent of the next.",
+                      definer and definer[0].relation.span,
+                      "Relations are definitions, not steps in time, so give each new value its own name or index.")  # fmt: skip
+
+
+def _assign_roles(space: Space, plates: list[Nodes]) -> list[Nodes]:
+    """Unknowns with no evidence below them are drawn forwards."""
+    needed = space.marks()
+    unknown = [nodes for nodes in plates if nodes.role is not Role.OBSERVED]
+    for nodes in plates:
+        if nodes.role is Role.OBSERVED:
+            for touched in nodes.reads:
+                needed[addresses_of(touched)] = True
+        else:
+            evidence = nodes.variable.given[nodes.cells].any(axis=1) | (not nodes.drawable)
+            if nodes.censored:
+                evidence[:] = True
+            needed[nodes.addresses[evidence]] = True
+    steps: list[Linked] = [*space.definitions, *unknown]
+    spread(in_order(steps, space.size), needed, backwards=True)
+    result = []
+    for nodes in plates:
+        informed = needed[nodes.addresses].any(axis=1) | (nodes.role is Role.OBSERVED)
+        if informed.any():
+            result.append(restrict(nodes, np.flatnonzero(informed)))
+        if not informed.all():
+            result.append(replace(restrict(nodes, np.flatnonzero(~informed)), role=Role.FORWARD))
+    return result

@@ -1,0 +1,78 @@
+"""Find the node whose density is impossible or undefined, and say why in the modeller's terms."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..errors import ModelError
+from ..expr import Expr, const, evaluate, load
+from ..library.declare import Argument
+from ..plates.tensor import Tensor
+from .nodes import Nodes, Role, Rule, every
+from .scope import Names, Scope, number_words, others
+
+_SHOWN = 8
+
+
+def _shown(value: Argument, nodes: Nodes, row: int, state: np.ndarray | None) -> str | None:
+    """A value in one row, unless it is unknown."""
+    tensor = Tensor.of(nodes.space, value, nodes.rows).take(np.array([row])).settled()
+    if state is None and not tensor.expr.constant:
+        return None
+    numbers = evaluate([tensor.expr], nodes.space.state(state), int(tensor.sizes[0]))[0]
+    words = ", ".join(number_words(x).replace("missing (NA)", "undefined") for x in numbers[:_SHOWN])
+    return words if len(numbers) == 1 else f"({words}{', ...' * (len(numbers) > _SHOWN)})"
+
+
+def describe(names: Names, nodes: Nodes, rule: Rule | None, bad: np.ndarray, state: np.ndarray | None) -> ModelError:
+    """The error for rows that break a rule, or with no rule, that have no density."""
+    row, call, distribution = int(bad[0]), nodes.relation.distribution, nodes.distribution
+    name, value = nodes.name(row), _shown(nodes.value, nodes, row, state)
+    labels = [argument.span.text for argument in call.arguments] if distribution.observable else distribution.parameters
+    given = dict(zip(labels, nodes.parameters, strict=False)) | {"lower bound": nodes.lower, "upper bound": nodes.upper}
+    shown = {label: _shown(x, nodes, row, state) for label, x in given.items() if x is not None}
+    verb = "is" if nodes.role is Role.OBSERVED else "starts at"
+    span, arguments = nodes.relation.span, list(call.arguments)
+    if rule is None:
+        message = f"{name} {verb} {value}, which {call.name} cannot give, or where its density is not finite."
+    elif rule.subject is None:
+        message = f"{name} {verb} {value}, but under {call.name} it {rule.words}."
+    elif rule.subject:
+        message = f"The {rule.subject} of {name} ~ {call.name} is {shown.pop(rule.subject)}, but it {rule.words}."
+        if not call.keywords:
+            arguments = [call.arguments[list(distribution.parameters).index(rule.subject)]]
+            span = arguments[0].span
+    else:
+        message = (
+            f"The parameters of {name} ~ {call.name} are invalid: {rule.words.replace('must not have', 'it has')}."
+        )
+    if known := [f"{label} = {words}" for label, words in shown.items() if words is not None]:
+        message += f" Here {', '.join(known)}."
+    scope = Scope(names, nodes.statement.rows)
+    message += "".join(dict.fromkeys(scope.causes(argument, nodes.passes[row]) for argument in arguments))
+    from_zero = value == "0" and distribution.support.whole and distribution.support.lower == 1
+    return ModelError(
+        message + others(len(bad)), span, "If these codes count from 0, add 1 to them." if from_zero else ""
+    )
+
+
+def tests(nodes: Nodes) -> list[tuple[Rule | None, Expr]]:
+    """Each rule and then the density itself, with an expression that is true in the rows that pass."""
+    observed = nodes.role is Role.OBSERVED
+    value = (
+        None if nodes.role is Role.FORWARD else nodes.value if observed else nodes.shaped(load(nodes.addresses.ravel()))
+    )
+    found: list[tuple[Rule | None, Expr]] = [(rule, every(rule.holds)) for rule in nodes.rules(value)]
+    return found if value is None else [*found, (None, abs(nodes.log_density(value)) < const(np.inf))]
+
+
+def check_fixed(names: Names, nodes: Nodes) -> None:
+    """Raise for a fault that no value of the unknowns could mend."""
+    for rule in nodes.rules(nodes.value if nodes.role is Role.OBSERVED else None):
+        holds = rule.holds.expr if isinstance(rule.holds, Tensor) else const(rule.holds)
+        if holds.constant and (passed := every(rule.holds)).constant and not passed.is_(1):
+            raise describe(names, nodes, rule, np.flatnonzero(np.broadcast_to(passed.data, nodes.rows) == 0), None)
+    space = nodes.space
+    if len(bad := np.flatnonzero((space.lower[nodes.addresses] > space.upper[nodes.addresses]).any(axis=1))):
+        raise ModelError(f"{nodes.name(bad[0])} has no possible value: its bounds, and any censoring, leave nothing "
+                         f"between them.{others(len(bad))}", nodes.relation.span)  # fmt: skip

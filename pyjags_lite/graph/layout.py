@@ -1,0 +1,189 @@
+"""Expand loops, find the size of each variable, and check that no element is defined twice."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from ..errors import ModelError
+from ..plates.tables import Cells, expand, starts_of
+from ..syntax import ast
+from .scope import Names, Scope, Unsized, at, check_rank, others
+from .subscripts import Axis, select
+from .variables import Rows, Statement, Variable, refuse_if_huge, shape_words
+
+Measure = Callable[[Statement], np.ndarray]  # the dimensions of a statement's right side, a row a pass
+
+
+def names_in(*roots: ast.Expression | None) -> Iterator[ast.Name]:
+    stack = list(roots)
+    while stack:
+        match node := stack.pop():
+            case ast.Name():
+                yield node
+            case ast.Index():
+                stack += [node.base, *node.subscripts]
+            case ast.Call():
+                stack += [*node.arguments, *(value for _, value in node.keywords)]
+            case ast.Chain():
+                stack += [node.first, *(operand for _, operand in node.rest)]
+
+
+def inputs(statement: Statement) -> set[str]:
+    """The variables that a statement reads."""
+    found: set[str] = set()
+    counters: set[str] = set()
+    for loop in statement.loops:
+        found |= {name.name for name in names_in(loop.values)} - counters
+        counters.add(loop.counter)
+    relation = statement.relation
+    if isinstance(relation, ast.Deterministic):
+        right: list[ast.Expression | None] = [relation.value]
+    else:
+        right = [relation.distribution, *((relation.bounds.lower, relation.bounds.upper) if relation.bounds else ())]
+    return found | ({name.name for name in names_in(*right, *(relation.target.subscripts or ()))} - counters)
+
+
+class Layout:
+    def __init__(self, names: Names, declarations: dict[str, ast.Target], measure: Measure) -> None:
+        self._names, self._declarations, self._measure = names, declarations, measure
+        self._passes: dict[int, Rows] = {}
+
+    def _rows(self, loops: Sequence[ast.Loop]) -> Rows:
+        rows = Rows()
+        for loop in loops:
+            if rows.count and id(loop) not in self._passes:
+                axis = Scope(self._names, rows).axis(loop.values, "A loop's bound")
+                counts = np.ones(rows.count, dtype=np.int64) if axis.counts is None else axis.counts
+                refuse_if_huge(counts.sum(dtype=float), "The passes of this loop", loop.values.span)
+                outer, place = expand(counts)
+                self._passes[id(loop)] = Rows(
+                    len(outer), rows.take(outer).counters | {loop.counter: axis.at(outer, place)}
+                )
+            rows = self._passes[id(loop)] if rows.count else rows
+        return rows
+
+    def declared_shape(self, name: str) -> tuple[int, ...] | None:
+        """The size that `var` gives, checked against the data."""
+        declaration = self._declarations.get(name)
+        if declaration is None:
+            return None
+        shape = []
+        for size in declaration.subscripts or ():
+            axis = None if size is None else Scope(self._names, Rows()).axis(size, f"A size of {name}")
+            if axis is None or axis.counts is not None or axis.first[0] < 0:
+                raise ModelError(f"Each declared size of {name} must be one number, 0 or more.", declaration.span)
+            shape.append(int(axis.first[0]))
+        given = self._names.variables.get(name)
+        if given and [n for n in given.shape if n != 1] != [n for n in shape if n != 1]:
+            raise ModelError(f"{name} is declared with {shape_words(shape)}, but has {shape_words(given.shape)} in the data.",
+                             declaration.span)  # fmt: skip
+        if given and shape:
+            given.shape = tuple(shape)
+        return tuple(shape) or (1,)
+
+    def place(self, group: dict[str, list[Statement]]) -> None:
+        """Lay out variables that depend on each other. A size that comes from a right side may have to wait."""
+        waiting, scalars = dict(group), False
+        while waiting:
+            stuck = []
+            for name, statements in list(waiting.items()):
+                try:
+                    self._place(name, statements, scalars)
+                    del waiting[name]
+                except Unsized as unsized:
+                    stuck.append(unsized.args[0])
+            if stuck and len(waiting) == len(group) and scalars:
+                raise ModelError(f"The size of {stuck[0].span.text} is needed here, but depends on this relation.", stuck[0].span,
+                                 "Loop bounds and indices on the left must be fixed by the data. `var` can declare a size.")  # fmt: skip
+            # Bare names that wait for each other are scalars on a cycle, which is reported once they are built.
+            scalars, group = len(waiting) == len(group), dict(waiting)
+
+    def _place(self, name: str, statements: list[Statement], scalars: bool) -> None:
+        shape = self.declared_shape(name)
+        variable = self._names.variables.get(name)
+        targets = {}
+        for statement in statements:
+            statement.rows = self._rows(statement.loops)
+            target = statement.relation.target
+            if name in statement.rows.counters:
+                raise ModelError(f"{name} is the counter of a loop, so it cannot be defined inside it.", target.span)
+            if statement.rows.count:
+                scope = Scope(self._names, statement.rows)
+                targets[statement] = [
+                    x and scope.axis(x, f"An index on the left of {name}") for x in target.subscripts or ()
+                ]
+        if variable is None and (targets or shape):
+            shape = shape or self._extent(targets, scalars)
+            refuse_if_huge(math.prod(map(float, shape)), f"The elements of {name}", statements[0].relation.target.span)
+            variable = self._names.variables[name] = Variable(self._names.space, name, shape, statements=statements)
+        if variable is not None:
+            variable.scalar = variable.size == 1 and not any(targets.values())
+            for statement, axes in targets.items():
+                with at(statement.relation.target.span):
+                    self._claim(variable, statement, axes)
+            gaps = np.flatnonzero(~variable.related & ~variable.given)
+            variable.space.fix(variable.addresses[gaps], math.nan)
+        self._names.pending.discard(name)
+
+    def _extent(self, targets: dict[Statement, list[Axis | None]], scalars: bool) -> tuple[int, ...]:
+        """The largest index on the left in each dimension, or else the size of the right side."""
+        ranks = {len(axes): statement for statement, axes in targets.items() if axes}
+        if len(ranks) > 1:
+            first, second = (statement.relation.target.span for statement in list(ranks.values())[:2])
+            raise ModelError(
+                f"{second.text} has a different number of indices from {first.text} on line {first.line}.", second
+            )
+        if not ranks:
+            return (1,) if scalars else tuple(self._measure(next(iter(targets)))[0].tolist())
+        extents = np.zeros(next(iter(ranks)), dtype=np.int64)
+        for axes in targets.values():
+            for k, axis in enumerate(axes):
+                extents[k] = max(extents[k], 0 if axis is None else max(1, axis.extremes()[1].max()))
+        for statement, axes in targets.items():
+            if axes and not extents.all():
+                sizes = [n for n in self._measure(statement).max(axis=0).tolist() if n != 1]
+                free = [
+                    k
+                    for k, axis in enumerate(axes)
+                    if axis is None or (axis.counts is not None and axis.counts.max() > 1)
+                ]
+                for k, size in zip(free, sizes + [1] * len(free), strict=False):
+                    extents[k] = extents[k] or size
+        return tuple(extents.tolist())
+
+    def _claim(self, variable: Variable, statement: Statement, given: list[Axis | None]) -> None:
+        target, rows = statement.relation.target, statement.rows
+        if given:
+            check_rank(variable, len(given), target.span)
+        axes = []
+        for k, extent in enumerate(variable.shape):
+            axis = given[k] if given else None
+            if axis and target.subscripts and (subscript := target.subscripts[k]):
+                Scope(self._names, rows).check_range(variable, k, axis, subscript, target.span)
+            axes.append(axis or Axis(np.ones(rows.count, dtype=np.int64), np.full(rows.count, extent)))
+        cells, owner, statement.dims = select(variable.shape, axes, np.arange(rows.count))
+        marked = np.zeros(variable.size, dtype=bool)
+        marked[cells] = True
+        if marked.sum() < len(cells) or (marked & variable.related).any():
+            _refuse_twice(variable, statement, cells, owner)
+        variable.related |= marked
+        sizes = statement.dims.prod(axis=1)
+        statement.cells = Cells(cells, starts_of(sizes), sizes)
+
+
+def _refuse_twice(variable: Variable, statement: Statement, cells: np.ndarray, owner: np.ndarray) -> None:
+    repeated = np.ones(len(cells), dtype=bool)
+    repeated[np.unique(cells, return_index=True)[1]] = False
+    bad = np.flatnonzero(repeated | variable.related[cells])
+    element, rows, span = variable.element(cells[bad[0]]), statement.rows, statement.relation.target.span
+    if earlier := variable.definer(cells[bad[0]]):
+        first = f"on line {earlier[0].relation.span.line}{earlier[0].rows.where(earlier[1])}"
+        hint = "Each element takes one relation. Leave it out of the loop, or use another name."
+    else:
+        first = f"here{rows.where(owner[np.argmax(cells == cells[bad[0]])])}"
+        hint = "Index it by the loop's counter, or move it out of the loop."
+    message = f"{element} is defined twice: {first}, and here{rows.where(owner[bad[0]])}."
+    raise ModelError(message + others(len(np.unique(cells[bad]))), span, hint)

@@ -1,0 +1,86 @@
+"""Turn subscripts into the cells that they select, for every row at once."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..expr import Expr, is_whole, where
+from ..plates.tables import classify, expand
+from ..plates.tensor import Tensor
+from .variables import Variable, refuse_if_huge
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A fixed subscript. Row r has `counts[r]` values: `first[r]` upwards, or those of `table` from there on."""
+
+    first: np.ndarray
+    counts: np.ndarray | None = None  # None for a scalar
+    table: np.ndarray | None = None
+
+    def at(self, rows: np.ndarray, places: np.ndarray | int) -> np.ndarray:
+        positions = self.first[rows] + places
+        return positions if self.table is None else self.table[positions]
+
+    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's smallest and largest value; 1 for a row that has none."""
+        if self.counts is None:
+            return self.first, self.first
+        low, high = self.first, self.first + self.counts - 1
+        if self.table is not None:
+            edges, table = np.column_stack([low, high + 1]).ravel(), np.append(self.table, 1)
+            low, high = (extreme.reduceat(table, edges)[::2] for extreme in (np.minimum, np.maximum))
+        return np.where(self.counts > 0, low, 1), np.where(self.counts > 0, high, 1)
+
+
+def strides(shape: tuple[int, ...]) -> list[int]:
+    return [math.prod(shape[:k]) for k in range(len(shape))]
+
+
+def select(shape: tuple[int, ...], axes: list[Axis], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The given rows' cells, end to end, with the position in `rows` of each, and the dimensions of each row's block."""
+    free = [axis.counts[rows] for axis in axes if axis.counts is not None]
+    dims = np.column_stack(free) if free else np.ones((len(rows), 1), dtype=np.int64)
+    refuse_if_huge(dims.prod(axis=1, dtype=float).sum() / 2, "The elements selected here", None)
+    owner, place = expand(dims.prod(axis=1)) if free else (np.arange(len(rows)), 0)
+    cells = sum(((axis.first[rows] - 1) * stride for axis, stride in zip(axes, strides(shape), strict=True) if axis.counts is None),
+                np.zeros(len(rows), dtype=np.int64))[owner]  # fmt: skip
+    remaining = len(free)
+    for axis, stride in zip(axes, strides(shape), strict=True):
+        if axis.counts is not None:
+            remaining -= 1
+            place, subscript = np.divmod(place, axis.counts[rows][owner]) if remaining else (0, place)
+            cells += (axis.at(rows[owner], subscript) - 1) * stride
+    return cells, owner, dims
+
+
+def distinct_rows(axes: list[Axis], rows: int, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return classify([offsets, *(x for axis in axes for x in (axis.first, axis.counts) if x is not None)], rows)
+
+
+def choose(variable: Variable, subscripts: list[Axis | Expr], offsets: np.ndarray) -> Tensor:
+    """The block that each row selects when some scalar subscripts are stochastic."""
+    rows, choice, shifts = len(offsets), 0.0, np.zeros(1, dtype=np.int64)
+    axes = []
+    for subscript, extent, stride in zip(subscripts, variable.shape, strides(variable.shape), strict=True):
+        if isinstance(subscript, Axis):
+            axes.append(subscript)
+            continue
+        # Only the values that the index can take count as parents, or a recursion might look like a cycle.
+        low = int(np.clip(np.ceil(subscript.lower), 1, extent))
+        high = int(np.clip(np.floor(subscript.upper), low, extent))
+        valid = (subscript >= low) & (subscript <= high) & is_whole(subscript)
+        choice += where(valid, (subscript - low) * len(shifts), math.nan)
+        shifts = (np.arange(high - low + 1)[:, None] * stride + shifts).ravel()
+        axes.append(Axis(np.full(rows, low)))
+    which, first = distinct_rows(axes, rows, offsets)
+    refuse_if_huge(float(len(first)) * len(shifts), "The elements that this stochastic index can select", None)
+    repeated = np.repeat(first, len(shifts))
+    cells, owner, dims = select(variable.shape, axes, repeated)
+    cells += (np.tile(shifts, len(first)) + offsets[repeated])[owner]
+    values = variable.space.load(variable.addresses[cells])
+    assert isinstance(choice, Expr)
+    return Tensor(variable.space, values, dims, which * len(shifts), choice, len(shifts))

@@ -1,0 +1,60 @@
+"""Compute a costly part of a stage beforehand, where many rows share it or a recursion need not wait for it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..expr import PRIMITIVES, Expr, load, substitute, take, walk
+from ..expr.algebra import dependents
+from ..plates.space import Space
+from ..plates.steps import Stage, link, touching
+from .rows import equal_rows
+
+_WORTH_A_GATHER = 12.0  # cycles
+
+
+class Hoister:
+    def __init__(self, space: Space) -> None:
+        self._space = space
+        self._stored: dict[Expr, np.ndarray] = {}
+        self.stages: list[Stage] = []
+
+    def __call__(self, stage: Stage, recursive: np.ndarray | None = None) -> Stage:
+        """The stage, reading from `stages` what was moved there. `recursive` marks what its recursion writes."""
+        if stage.rows < 8:
+            return stage
+        roots = [out.value for out in stage.outputs]
+        price: dict[Expr, float] = {}
+        for node in walk(roots, lambda node: node.varies):
+            own = PRIMITIVES[node.op].cost if node.varies and node.op in PRIMITIVES else 0.0
+            price[node] = own + max([price.get(arg, 0.0) for arg in node.args if node.varies], default=0.0)
+        waiting = set(price)
+        if recursive is not None:
+            waiting = dependents(roots, lambda x: bool(touching([link(x, stage.rows)], recursive, stage.rows).any()))
+        moved: dict[Expr, Expr] = {}
+
+        def enter(node: Expr) -> bool:
+            if price[node] < _WORTH_A_GATHER:
+                return False
+            if not node.random:
+                which, first = equal_rows([node], stage.rows)
+                if 2 * len(first) <= stage.rows or node not in waiting:
+                    moved[node] = load(
+                        self._store(take(node, first), len(first))[which], (node.lower, node.upper), node.whole
+                    )
+            return node not in moved
+
+        walk(roots, enter)
+        return (
+            Stage(stage.rows, tuple(replace(out, value=substitute(out.value, moved)) for out in stage.outputs))
+            if moved
+            else stage
+        )
+
+    def _store(self, value: Expr, rows: int) -> np.ndarray:
+        if value not in self._stored:
+            self._stored[value] = self._space.allocate(rows)
+            self.stages.append(self(Stage.storing(self._stored[value], value)))
+        return self._stored[value]

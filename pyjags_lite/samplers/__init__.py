@@ -1,0 +1,1 @@
+"""Update methods, one a file, and the planner that assigns them to a model's unknowns."""

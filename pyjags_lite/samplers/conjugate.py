@@ -1,0 +1,288 @@
+"""Exact draws for conditionally independent nodes, recognised from the form of their log conditional density."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..expr import DUMP, Expr, branch, column, const, is_nan, load, log, random_gamma, times, walk, where
+from ..expr.algebra import ONE, dependents
+from ..graph.nodes import Nodes
+from ..kernels.emit import Kernel
+from ..kernels.gradient import reaches, redirected
+from ..library import DISTRIBUTIONS, truncation
+from ..library.matrices import LOGDET
+from ..plates.steps import Invoke, Output, Stage, addresses_of, touching
+from ..plates.tables import expand, groups
+from ..plates.tensor import reduce_segments
+from .posterior import Posterior, fixed_bounds, inside
+from .update import Declined, Mover, Update, costed
+
+Basis = float | str  # a power of x, "log" for log(x), or "log1m" for log(1 - x)
+Form = dict[tuple[Expr, Basis] | None, Expr]  # the coefficient of each function of each reference; None for the rest
+
+
+def _sum(*forms: Form) -> Form:
+    total: Form = {}
+    for key, value in (item for form in forms for item in form.items()):
+        total[key] = total[key] + value if key in total else value
+    return total
+
+
+def _product(a: Form, b: Form, multiply: Callable[[Expr, Expr], Expr]) -> Form | None:
+    parts: list[Form] = []
+    for p, x in a.items():
+        for q, y in b.items():
+            if p and q and (p[0] is not q[0] or isinstance(p[1], str) or isinstance(q[1], str)):
+                return None
+            key = (p[0], p[1] + q[1]) if p and q else p or q  # type: ignore[operator]
+            parts.append({key if key and key[1] else None: multiply(x, y)})
+    return _sum(*parts)
+
+
+def _monomial(form: Form) -> tuple[Expr, float, Expr] | None:
+    """The reference, the power and the coefficient, if that is all there is."""
+    key, scale = next(iter(form.items()))
+    return (key[0], key[1], scale) if len(form) == 1 and key and not isinstance(key[1], str) else None
+
+
+def _step(node: Expr, args: list[Form]) -> Form | None:
+    """The form of a node from the forms of its arguments."""
+    single = _monomial(args[-1] if node.op == "div" else args[0])
+    positive = single is not None and single[0].lower >= 0
+    match node.op:
+        case "add":
+            return _sum(*args)
+        case "sub" | "neg":
+            return _sum(*args[:-1], {key: -value for key, value in args[-1].items()})
+        case "mul" | "times":
+            return _product(args[0], args[1], times if node.op == "times" else lambda x, y: x * y)
+        case "div" if list(args[1]) == [None]:
+            return {key: value / node.args[1] for key, value in args[0].items()}
+        case "div" if single and positive:
+            return _product(args[0], {(single[0], -single[1]): 1.0 / single[2]}, lambda x, y: x * y)
+        case "where" if list(args[0]) == [None]:
+            return {key: where(node.args[0], args[1].get(key, 0.0), args[2].get(key, 0.0)) for key in args[1] | args[2]}
+        case "sqrt" if single and positive:
+            return {(single[0], single[1] / 2): single[2] ** 0.5}
+        case "log" if single and positive:
+            return {(single[0], "log"): const(single[1]), None: log(single[2])}
+        case "log" | "log1p":
+            rest = {key: value for key, value in args[0].items() if key}
+            offset, single = args[0].get(None, const(0.0)), _monomial(rest)
+            # A switch that is 0 or 1 may multiply x, as in an occupancy model.
+            if (
+                offset.is_(float(node.op == "log"))
+                and single
+                and single[1] == 1
+                and single[2].whole
+                and -1 <= single[2].lower <= single[2].upper <= 0
+            ):
+                return {(single[0], "log1m"): -single[2]}
+    return None
+
+
+def separate(value: Expr, marked: np.ndarray) -> Form | None:
+    """An expression as a sum of simple functions of one marked node each, with coefficients that read none."""
+    active = dependents([value], lambda reference: reaches(reference, marked))
+    forms: dict[Expr, Form] = {}
+    for node in walk([value], lambda node: node in active):
+        if node not in active:
+            form: Form | None = {None: node}
+        elif node.op in ("load", "pick"):
+            form = None if any(arg in active for arg in node.args) else {(node, 1.0): ONE}
+        else:
+            form = _step(node, [forms[arg] for arg in node.args])
+        if form is None:
+            return None
+        forms[node] = form
+    return forms[value]
+
+
+class Conjugate(Update):
+    """Adds up each function's coefficient for each node, then draws. `draw` turns those sums into new values."""
+
+    def __init__(self, posterior: Posterior, method: str, addresses: np.ndarray, forms: list[tuple[int, Form]],
+                 draw: Callable[[Conjugate], list[Stage]]) -> None:  # fmt: skip
+        self.posterior, self.method, self.addresses, self._forms, self._draw = posterior, method, addresses, forms, draw
+        self.reason = f"its conditional density is that of a {method.removeprefix('conjugate ')} distribution"
+        self.steps: list[Stage] = []
+
+    def coefficient(self, basis: Basis, addresses: np.ndarray) -> Expr:
+        """The coefficient of one function of each of these cells."""
+        space = self.posterior.space
+        cells = space.allocate(len(addresses))
+        place = np.full(space.size, DUMP)
+        place[addresses] = cells
+        fixed, stages = np.zeros(space.size), []
+        for rows, form in self._forms:
+            for key, value in form.items():
+                if key and key[1] == basis and reaches(key[0], place > DUMP):
+                    if value.constant and key[0].op == "load":
+                        np.add.at(fixed, place[column(key[0], rows)], value.data)
+                    else:
+                        stages.append(Stage(rows, (Output(redirected(key[0], place), value, add=True),)))
+        self.steps += [Stage.storing(cells, const(fixed[cells])), *stages] if stages else []
+        return load(cells) if stages else const(fixed[cells])
+
+    @cached_property
+    def _kernel(self) -> Kernel:
+        space, fuser = self.posterior.space, self.posterior.fuser
+        last = []
+        for stage in self._draw(self):
+            addresses = addresses_of(stage.writes[0])
+            new = stage.outputs[0].value
+            last.append(Stage.storing(addresses, where(is_nan(new), load(addresses), inside(space, addresses, new))))
+        # The new values are written last, so that everything before reads the old ones.
+        return Kernel([*fuser.arrange(self.steps, [], [touched for stage in last for touched in stage.reads]), *last])
+
+    def mover(self) -> Mover:
+        return Mover(costed(self._kernel))
+
+
+def _forms(
+    posterior: Posterior, addresses: np.ndarray, through: np.ndarray | None = None
+) -> list[tuple[int, Form]] | Declined:
+    marked = posterior.space.marks(addresses, *([] if through is None else [through]))
+    if (posterior.downstream(np.flatnonzero(marked)) & ~marked).any():
+        return Declined("it acts through a long sum, a recursion or a matrix function")
+    forms = []
+    for term in posterior.conditional(marked):
+        if (form := separate(term.value, marked)) is None:
+            return Declined("its conditional density has no standard form")
+        forms.append((term.rows, form))
+    return forms
+
+
+def _bases(forms: Iterable[tuple[int, Form]]) -> set[Basis]:
+    return {key[1] for _, form in forms for key in form if key}
+
+
+def _bounded_draw(name: str, parameters: tuple[Expr, ...], lower: np.ndarray, upper: np.ndarray) -> Expr:
+    """Inverting a distribution function is slow, so it is the fallback for a plain draw that misses the bounds."""
+    family = DISTRIBUTIONS[name]
+    assert family.draw
+    plain, support = family.draw(*parameters), family.support.bounds(*parameters)
+    ends = [const(x) if np.any(x != edge.data) else None for x, edge in zip((lower, upper), support, strict=True)]
+    if ends == [None, None]:
+        return plain
+    return branch((plain >= lower) & (plain <= upper), plain, truncation.draw_between(family, parameters, *ends))
+
+
+def scalar(posterior: Posterior, addresses: np.ndarray) -> Conjugate | Declined:
+    """Normal, gamma (of the node or of a power of it) and beta conditionals, within any fixed bounds."""
+    forms = _forms(posterior, addresses)
+    if isinstance(forms, Declined):
+        return forms
+    bases, (lower, upper) = _bases(forms), fixed_bounds(posterior.space, addresses)
+    powers = [basis for basis in bases if not isinstance(basis, str)]
+
+    def made(method: str, draw: Callable[[Callable[[Basis], Expr]], Expr]) -> Conjugate:
+        return Conjugate(posterior, f"conjugate {method}", addresses, forms,
+                         lambda update: [Stage.storing(addresses, draw(lambda basis: update.coefficient(basis, addresses)))])  # fmt: skip
+
+    if 2.0 in bases and bases <= {1.0, 2.0}:
+
+        def normal(of: Callable[[Basis], Expr]) -> Expr:
+            precision = -2.0 * of(2.0)
+            return _bounded_draw("dnorm", (of(1.0) / precision, precision), lower, upper)
+
+        return (
+            made("normal", normal)
+            if _always(posterior, forms, addresses, 2.0, lambda x: x < 0)
+            else Declined("it may be flat")
+        )
+    if bases <= {"log", "log1m"} and lower.min() >= 0 and upper.max() <= 1:
+        return made("beta", lambda of: _bounded_draw("dbeta", (of("log") + 1.0, of("log1m") + 1.0), lower, upper))
+    if len(powers) == 1 and bases <= {"log", *powers} and lower.min() >= 0:
+        power = powers[0]
+        with np.errstate(divide="ignore"):
+            ends = sorted([lower**power, upper**power], key=lambda x: x[0])
+
+        def gamma(of: Callable[[Basis], Expr]) -> Expr:
+            return _bounded_draw("dgamma", ((of("log") + 1.0) / power, -of(power)), *ends) ** (1 / power)
+
+        proper = power > 0 or _always(posterior, forms, addresses, "log", lambda x: x < -1)
+        if proper and _always(posterior, forms, addresses, power, lambda x: x < 0):
+            return made("gamma", gamma)
+    return Declined("its conditional density has no standard form")
+
+
+def _always(
+    posterior: Posterior,
+    forms: list[tuple[int, Form]],
+    addresses: np.ndarray,
+    basis: Basis,
+    holds: Callable[[Any], Any],
+) -> bool:
+    """Whether a test holds for the largest value that a coefficient can take.
+
+    Within bounds, a density can be proper although its family's parameters are invalid, and then it cannot be drawn so.
+    """
+    largest = np.zeros(posterior.space.size)
+    for rows, form in forms:
+        for key, value in form.items():
+            if key and key[1] == basis and key[0].op == "load":
+                np.add.at(largest, column(key[0], rows), value.data if value.constant else value.upper)
+            elif key and key[1] == basis and value.upper > 0:
+                return False
+    return bool(holds(largest[addresses]).all())
+
+
+def dirichlet(posterior: Posterior, nodes: Nodes) -> Conjugate | Declined:
+    space, addresses = posterior.space, nodes.unknowns
+    forms = _forms(posterior, addresses)
+    if (
+        isinstance(forms, Declined)
+        or _bases(forms) - {"log"}
+        or nodes.variable.given[nodes.cells].any()
+        or nodes.bounded
+    ):
+        return Declined("its conditional density is not a Dirichlet's")
+
+    def draw(update: Conjugate) -> list[Stage]:
+        sizes = (~space.known[nodes.addresses]).sum(axis=1)
+        shape = update.coefficient("log", addresses) + 1.0
+        weights = load(space.allocate(len(addresses)))
+        update.steps.append(Stage(len(addresses), (Output(weights, random_gamma(shape)),)))
+        totals = space.store(reduce_segments(space, "add", weights, sizes), nodes.rows)
+        return [Stage.storing(addresses, weights / load(totals[expand(sizes)[0]]))]
+
+    return Conjugate(posterior, "conjugate Dirichlet", addresses, forms, draw)
+
+
+def wishart(posterior: Posterior, nodes: Nodes) -> Conjugate | Declined:
+    space, matrices = posterior.space, nodes.addresses
+    if nodes.unknowns.size < matrices.size or nodes.bounded:
+        return Declined("it is partly observed or bounded")
+    marked, starts = space.marks(matrices.ravel()), {int(matrix[0]): k for k, matrix in enumerate(matrices)}
+    determinants, owners = [], []
+    for step in posterior.stored:
+        for row in (
+            np.flatnonzero(touching(step.reads, marked, step.rows))
+            if isinstance(step, Invoke) and step.routine is LOGDET
+            else ()
+        ):
+            assert isinstance(step, Invoke)
+            read = step.inputs[0].take(np.array([row])).flat()[1]
+            if int(read[0]) in starts and np.array_equal(read, matrices[starts[int(read[0])]]):
+                determinants.append(step.output.addresses[step.output.starts[row]])
+                owners.append(starts[int(read[0])])
+    through = np.array(determinants, dtype=np.int64)
+    forms = _forms(posterior, matrices.ravel(), through)
+    if isinstance(forms, Declined) or _bases(forms) != {1.0} or len(set(owners)) < nodes.rows:
+        return Declined("its conditional density is not a Wishart's")
+
+    def draw(update: Conjugate) -> list[Stage]:
+        family, order = DISTRIBUTIONS["dwish"], np.concatenate(groups(np.array(owners)))
+        assert family.draw
+        half = reduce_segments(space, "add", update.coefficient(1.0, through[order]), np.bincount(owners))
+        linear = nodes.shaped(update.coefficient(1.0, matrices.ravel()))
+        new = family.draw(-(linear + linear.transposed()), 2.0 * half + math.isqrt(matrices.shape[1]) + 1.0)
+        return [Stage.storing(matrices.ravel(), nodes.elements(new))]
+
+    return Conjugate(posterior, "conjugate Wishart", matrices.ravel(), forms, draw)

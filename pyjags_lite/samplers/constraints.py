@@ -1,0 +1,189 @@
+"""Linear equations that unknowns must satisfy, and the directions in which they can move without breaking one."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import networkx as nx
+import numpy as np
+
+from ..errors import ModelError
+from ..expr import Expr, column, const, take
+from ..expr.algebra import ONE, linear
+from ..graph.nodes import Nodes, Role
+from ..library import find_function
+from ..plates.space import Space
+from ..plates.steps import Stage
+from ..plates.tables import groups
+from .posterior import Posterior
+
+Direction = dict[int, float]  # address -> step
+_ALL_PAIRS_UP_TO = 12
+
+
+@dataclass(frozen=True)
+class Equation:
+    coefficients: dict[int, float]
+    total: float
+
+
+def _expand(space: Space, value: Expr, rows: int) -> list[Equation] | None:
+    """Each row of `value = 0` in terms of stochastic nodes, or None unless that is linear."""
+    coefficients: list[dict[int, float]] = [{} for _ in range(rows)]
+    constant, pending = np.zeros(rows), [(value, np.arange(rows), np.ones(rows))]
+    while pending:
+        value, owners, scale = pending.pop()
+        for atom, weight in linear(value).items():
+            weights = scale * weight
+            if atom is ONE:
+                np.add.at(constant, owners, weights)
+                continue
+            if atom.op != "load":
+                return None
+            addresses = column(atom, len(owners))
+            for some in groups(np.where(space.known[addresses], -2, space.owner[addresses])):
+                cells, owner = addresses[some], space.owner[addresses[some[0]]]
+                if space.known[cells[0]]:
+                    pending.append((const(space.values[cells]), owners[some], weights[some]))
+                elif owner < 0:
+                    for row, address, number in zip(
+                        owners[some].tolist(), cells.tolist(), weights[some].tolist(), strict=True
+                    ):
+                        coefficients[row][address] = coefficients[row].get(address, 0.0) + number
+                elif isinstance(step := space.definitions[owner], Stage):
+                    pending.append((take(step.outputs[0].value, space.row[cells]), owners[some], weights[some]))
+                else:
+                    return None
+    return [
+        Equation({a: c for a, c in row.items() if c}, -total)
+        for row, total in zip(coefficients, constant.tolist(), strict=True)
+    ]
+
+
+def equations(posterior: Posterior, own: bool = True) -> list[Equation]:
+    """Those of observed sums and of counts with a total, and with `own`, those of simplexes and zero-sum effects."""
+    found: list[Equation] = []
+    for nodes in posterior.graph.informative:
+        structure = nodes.distribution.support.structure
+        if own and nodes.role is Role.SAMPLED and structure in ("simplex", "zero sum"):
+            found += _own_totals(nodes, 1.0 if structure == "simplex" else 0.0)
+        elif nodes.distribution.name in ("dsum", "sum") or structure == "fixed total":
+            found += _totals(nodes)
+    return [equation for equation in found if equation.coefficients]
+
+
+def summed_groups(nodes: Nodes) -> np.ndarray:
+    """The addresses that have a fixed sum, a row a group. A matrix of spatial effects has one for each variable."""
+    assert nodes.shape
+    return nodes.addresses.reshape(nodes.rows, nodes.shape[-1], -1).transpose(0, 2, 1).reshape(-1, nodes.shape[-1])
+
+
+def _own_totals(nodes: Nodes, total: float) -> list[Equation]:
+    known, values = nodes.space.known, nodes.space.values
+    return [
+        Equation(dict.fromkeys(x[~known[x]].tolist(), 1.0), total - values[x[known[x]]].sum())
+        for x in summed_groups(nodes)
+    ]
+
+
+def _totals(nodes: Nodes) -> list[Equation]:
+    if nodes.distribution.observable:
+        function = find_function(nodes.distribution.name)
+        assert function
+        total = (
+            nodes.parameters[0].map(function.formula, *nodes.parameters)
+            if function.elementwise
+            else function.formula(*nodes.parameters)
+        )
+        found = _expand(nodes.space, nodes.elements(total) - nodes.elements(nodes.value), nodes.addresses.size)
+    else:
+        if nodes.role is Role.OBSERVED and nodes.parameters[-1].constant:
+            return []
+        found = _expand(nodes.space, nodes.value.sum() - nodes.parameters[-1], nodes.rows)
+    if found is None and (nodes.distribution.observable or nodes.role is Role.SAMPLED):
+        raise ModelError(f"No move can keep the total of {nodes.name(0)}, because it is not a linear function of "
+                         "stochastic nodes.", nodes.relation.span, "Give each term of the sum a distribution of its own.")  # fmt: skip
+    return found or []
+
+
+def systems(found: list[Equation]) -> list[list[Equation]]:
+    """The groups of equations that share unknowns."""
+    links = nx.Graph()
+    links.add_edges_from((-1 - k, address) for k, equation in enumerate(found) for address in equation.coefficients)
+    return [[found[-1 - k] for k in sorted(group, reverse=True) if k < 0] for group in nx.connected_components(links)]
+
+
+def directions(system: list[Equation], whole: np.ndarray) -> list[Direction]:
+    """Short moves that keep every equation: transfers between two elements, and swaps around longer circuits."""
+    addresses = sorted({address for equation in system for address in equation.coefficients})
+    rng = np.random.default_rng(0)  # the choice of moves is part of the method, not of the run
+    if len(system) == 1:
+        weight = system[0].coefficients
+        if len(addresses) <= _ALL_PAIRS_UP_TO:
+            pairs = list(itertools.combinations(addresses, 2))
+        else:
+            pairs = [*itertools.pairwise(addresses), *itertools.pairwise(rng.permutation(addresses).tolist())]
+        return [_scaled({a: Fraction(weight[b]), b: -Fraction(weight[a])}, whole) for a, b in pairs]
+    found: dict[tuple[int, ...], Direction] = {}
+    for _ in range(max(3, min(200, 100_000 // (len(addresses) * len(system))))):
+        for circuit in _circuits(system, rng.permutation(addresses).tolist()):
+            found.setdefault(tuple(sorted(circuit)), _scaled(circuit, whole))
+    spanning = len(_circuits(system, addresses))
+    shortest = sorted(list(found.values())[spanning:], key=len)
+    return list(found.values())[:spanning] + [x for k, x in enumerate(shortest) if len(x) <= 4 or k < len(addresses)]
+
+
+def _circuits(system: list[Equation], order: list[int]) -> list[dict[int, Fraction]]:
+    """A basis of the null space, by Gauss-Jordan elimination with pivots taken in the given order."""
+    rows = [{a: Fraction(c) for a, c in equation.coefficients.items()} for equation in system]
+    pivots: dict[int, dict[int, Fraction]] = {}
+    for address in order:
+        if (row := next((row for row in rows if address in row), None)) is None:
+            continue
+        rows.remove(row)
+        row = {a: c / row[address] for a, c in row.items()}
+        for other in (*rows, *pivots.values()):
+            for a, c in row.items() if (factor := other.get(address)) else ():
+                if change := other.pop(a, 0) - factor * c:
+                    other[a] = change
+        pivots[address] = row
+    return [{a: Fraction(1)} | {p: -row[a] for p, row in pivots.items() if a in row} for a in order if a not in pivots]
+
+
+def _scaled(direction: dict[int, Fraction], whole: np.ndarray) -> Direction:
+    """The shortest multiple that moves counts by whole numbers."""
+    counts = [step.limit_denominator(10**6) for address, step in direction.items() if whole[address]]
+    unit = max(map(abs, direction.values()))
+    if counts:
+        unit = Fraction(math.gcd(*(x.numerator for x in counts)), math.lcm(*(x.denominator for x in counts)))
+    return {
+        address: float(round(step / unit) if whole[address] else step / unit) for address, step in direction.items()
+    }
+
+
+def solve(system: list[Equation], state: np.ndarray, space: Space, pinned: np.ndarray) -> bool:
+    """Move the unknowns that are not pinned as little as will satisfy the equations, staying off their bounds."""
+    addresses = np.array(sorted({address for equation in system for address in equation.coefficients}))
+    matrix = np.array([[equation.coefficients.get(a, 0.0) for a in addresses.tolist()] for equation in system])
+    now, whole = state[addresses], space.whole[addresses]
+    shortfall = np.array([equation.total for equation in system]) - matrix @ now
+    if (abs(shortfall) <= 1e-12 * (1 + abs(matrix) @ abs(now))).all():
+        return True
+    from scipy.optimize import Bounds, LinearConstraint, milp
+
+    with np.errstate(over="ignore"):
+        room = np.concatenate([space.upper[addresses] - now, now - space.lower[addresses]]) * ~np.tile(
+            pinned[addresses], 2
+        )
+    for share in (0.5, 0.9, 0.999, 1 - 1e-9):
+        bounds = Bounds(0, np.where(room > 1e15, np.inf, np.where(np.tile(whole, 2), room, share * room)))
+        result = milp(np.ones(len(room)), constraints=LinearConstraint(np.hstack([matrix, -matrix]), shortfall, shortfall),
+                      integrality=np.tile(whole, 2), bounds=bounds, options={"node_limit": 10_000})  # fmt: skip
+        if result.x is not None:
+            change = result.x[: len(now)] - result.x[len(now) :]
+            state[addresses] += np.where(whole, np.round(change), change)
+            return True
+    return False

@@ -1,0 +1,88 @@
+"""Fit a normal approximation from draws and the gradients at them.
+
+For a normal posterior the gradient is linear in the position, so these fits are exact from very few draws. The scale
+is the geometric mean of the draws' covariance and the inverse of the gradients' (Seyboldt's choice for nutpie).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+_RIDGE = 1e-7
+
+
+@dataclass(frozen=True)
+class Metric:
+    """Coordinates are `centre + scale * w + w[:k] @ basis`: the first k are dense, and the rest regress on them."""
+
+    centre: np.ndarray
+    scale: np.ndarray
+    basis: np.ndarray
+
+
+def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * np.maximum(values, 1e-20) ** exponent) @ vectors.T
+
+
+def _residuals(values: np.ndarray, regressors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of centred columns on centred regressors; with the coefficients, and their variances for unit noise."""
+    gram = regressors.T @ regressors
+    inverse = np.linalg.inv(gram + np.diag(_RIDGE * np.diag(gram) + 1e-300))
+    slopes = inverse @ (regressors.T @ values)
+    return values - regressors @ slopes, slopes, np.diag(inverse)
+
+
+def _squares(values: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->j", values, values)
+
+
+def _ratio(draws: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+    """Each column's scale. Where the density is flat, the draws' own spread."""
+    spread, steepness = np.sqrt(_squares(draws) / len(draws)), np.sqrt(_squares(gradients) / len(draws))
+    return np.where(spread * steepness > 1e-12, np.sqrt(spread / steepness), np.maximum(spread, 1e-3))
+
+
+def fit_metric(draws: np.ndarray, gradients: np.ndarray, dense: int) -> Metric | None:
+    """None if the draws have not moved, or overflow."""
+    with np.errstate(all="ignore"):
+        mean, pull = draws.mean(axis=0), gradients.mean(axis=0)
+        draws, gradients = draws - mean, gradients - pull
+        scale = _ratio(draws, gradients)
+        if not (np.isfinite(scale).all() and np.isfinite(pull).all() and draws.any(axis=0).all() and scale.min() > 0):
+            return None
+        draws, gradients, unit = draws / scale, gradients * scale, scale
+        top, slopes = draws[:, :dense], np.zeros((dense, len(mean) - dense))
+        if slopes.size:
+            # The gradient is uncorrelated with the other coordinates, so it takes noise out of the regression on them.
+            (x, of_x, noise), (g, of_g, _) = _residuals(draws[:, dense:], top), _residuals(gradients[:, dense:], top)
+            variance = -np.einsum("ij,ij->j", x, g) / (_squares(g) + 1e-300)
+            slopes = of_x + variance * of_g
+            errors = 2 * np.outer(noise, _squares(x + variance * g) / max(len(x) - dense - 2, 1))
+            slopes *= np.maximum(0, 1 - errors / (slopes**2 + 1e-300))
+        scale = np.concatenate([np.zeros(dense), _ratio(draws[:, dense:] - top @ slopes, gradients[:, dense:])])
+        total = gradients[:, :dense] + gradients[:, dense:] @ slopes.T
+        # A coordinate that only a constraint informs has no gradient, and keeps the spread of its draws.
+        ridge = _RIDGE * np.diag(_squares(top))
+        flat = np.diag(np.where(_squares(total) > 1e-12 * _squares(top), 0, _squares(top)))
+        root = _power(total.T @ total + ridge + flat, 0.5)
+        inverse = np.linalg.pinv(root, hermitian=True) if dense else root
+        try:
+            covariance = inverse @ _power(root @ (top.T @ top + ridge) @ root, 0.5) @ inverse
+            factor = np.linalg.cholesky((covariance + covariance.T) / 2)
+        except np.linalg.LinAlgError:
+            return fit_metric(draws * unit + mean, gradients / unit + pull, 0) if dense else None
+        basis, scale = np.hstack([factor.T, factor.T @ slopes]) * unit, scale * unit
+        centre = mean + scale**2 * pull + (basis @ pull) @ basis
+    return Metric(centre, scale, basis) if np.isfinite(centre).all() and np.isfinite(basis).all() else None
+
+
+def fit_effects(values: np.ndarray, slopes: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The information and the score at 0 that make `score - information * value` fit the likelihood's slope."""
+    with np.errstate(all="ignore"):
+        centred = [x - x.mean(axis=0) for x in (values, slopes, others)]
+        x, g = (_residuals(each, centred[2])[0] for each in centred[:2])
+        information = np.maximum(-np.einsum("ij,ij->j", x, g) / _squares(x), 0)
+        return information, slopes.mean(axis=0) + information * values.mean(axis=0)

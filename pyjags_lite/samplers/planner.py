@@ -1,0 +1,241 @@
+"""Assign an update to every unknown. Where the structure does not decide, offer several plans for warm-up to compare."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..errors import ModelError, did_you_mean
+from ..expr import PRIMITIVES, Expr, references, walk
+from ..graph.nodes import Nodes
+from ..plates.order import in_order, restrict, spread
+from ..plates.steps import Invoke, Recursion, addresses_of, link
+from . import conjugate
+from .baseline import Baseline
+from .constraints import equations
+from .gaussian import gaussian_block, quadratic_terms
+from .joint import Joint
+from .latent import Redraw, summable
+from .posterior import Posterior
+from .transforms import coordinates_in
+from .update import Declined, Update
+
+METHODS = ("auto", "baseline", "metropolis", "conjugate", "nuts")
+_MOST_GIBBS_PLATES = 60  # beyond this, compiling each conditional takes longer than it saves
+_NONE = np.zeros(0, dtype=np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """`updates` make one sweep. `postponed` draws summed-out nodes that nothing in the sweep reads, when they are saved."""
+
+    updates: list[Update]
+    postponed: Redraw | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A plan, built when first wanted. It is worth trying if `worth(effective draws a cycle, and an iteration, so far)`."""
+
+    build: Callable[[], Plan]
+    worth: Callable[[float, float], bool] = lambda *_: True
+
+    @cached_property
+    def plan(self) -> Plan:
+        return self.build()
+
+
+def _addresses(plates: list[Nodes]) -> np.ndarray:
+    return np.concatenate([_NONE, *(nodes.unknowns for nodes in plates)])
+
+
+class Planner:
+    def __init__(self, posterior: Posterior, sampler: str | Mapping[str, str]) -> None:
+        self._posterior, self._space = posterior, posterior.space
+        self.equations = equations(posterior)
+        asked = _asked(posterior, sampler)
+        self._by_method = {
+            method: [x for x in posterior.plates if asked[x.variable.name] == method] for method in METHODS
+        }
+        tied = self._space.marks(
+            np.array([a for x in equations(posterior, own=False) for a in x.coefficients], dtype=np.int64)
+        )
+        self._open = self._without(
+            [x for method in ("auto", "conjugate", "nuts") for x in self._by_method[method]], tied
+        )
+        self._continuous = [nodes for nodes in self._open if not nodes.distribution.support.whole]
+        self._asked = asked
+
+    def _without(self, plates: list[Nodes], marked: np.ndarray) -> list[Nodes]:
+        parts = [(nodes, np.flatnonzero(~marked[nodes.addresses].any(axis=1))) for nodes in plates]
+        return [restrict(nodes, rows) for nodes, rows in parts if len(rows)]
+
+    @cached_property
+    def candidates(self) -> list[Candidate]:
+        """The likeliest winner first."""
+        if not self._smooth and not self._joinable:
+            return [Candidate(self._gibbs)]
+        size = sum(map(coordinates_in, self._joinable))
+        # The most that a joint update can hope for: a nearly independent draw from a few gradients.
+        hope = 0.6 / ((0.8 if size <= 12 else 6.0) * self._posterior.cost + 30 * size + 300)
+        smooth = Candidate(lambda: self._joint(self._smooth), lambda rate, _: hope > 1.3 * rate)
+        everything = Candidate(lambda: self._joint(self._joinable), lambda rate, each: hope > 5 * rate and each < 0.1)
+        joints = [smooth] * bool(self._smooth) + [everything] * (
+            len(_addresses(self._smooth)) < len(_addresses(self._joinable))
+        )
+        if any(self._asked[x.variable.name] == "nuts" for x in self._joinable):
+            return joints[-1:]
+        if not self._smooth or (self._latent is None and len(_addresses(self._conjugates[1])) <= min(3, size // 5)):
+            return [Candidate(self._gibbs), *joints]
+        conjugate = len(_addresses(self._conjugates[1])) <= 3 and size > 8
+        return [joints[0], Candidate(self._gibbs, lambda _, each: each < (0.2 if conjugate else 0.01)), *joints[1:]]
+
+    @cached_property
+    def _latent(self) -> Redraw | None:
+        scalars = [nodes for nodes in self._open if nodes.distribution.support.whole and nodes.shape is None]
+        addresses = summable(self._posterior, _addresses(scalars))
+        return Redraw(self._posterior, addresses) if len(addresses) else None
+
+    @cached_property
+    def _joinable(self) -> list[Nodes]:
+        """Continuous nodes that have a map to free coordinates, and a gradient."""
+        posterior, opaque = self._posterior, self._space.marks()
+        ordered = in_order(posterior.stored, self._space.size)
+        for item in ordered:
+            for step in item.steps if isinstance(item, Recursion) else (item,):
+                if isinstance(step, Invoke) and (isinstance(item, Recursion) or not step.routine.adjoint):
+                    for touched in step.reads:
+                        opaque[addresses_of(touched)] = True
+        spread(ordered, opaque, backwards=True)
+        plates = [x for x in self._without(self._continuous, opaque) if self._asked[x.variable.name] != "conjugate"]
+        return [
+            x
+            for x in plates
+            if coordinates_in(x) and not (x.distribution.support.structure and x.variable.given[x.cells].any())
+        ]
+
+    @cached_property
+    def _smooth(self) -> list[Nodes]:
+        """Those of them that feed no step function or index, where a gradient would miss the jumps."""
+        posterior, rough = self._posterior, self._space.marks()
+        for stage in [
+            *(x for x in posterior.stored if not isinstance(x, Invoke)),
+            *(term.stage for term in posterior.terms),
+        ]:
+            for reference in references(*_steps_in([out.value for out in stage.outputs])):
+                rough[addresses_of(link(reference, stage.rows))] = True
+        if rough.any():
+            spread(in_order(posterior.stored, self._space.size), rough, backwards=True)
+        return self._without(self._joinable, rough)
+
+    @cached_property
+    def _conjugates(self) -> tuple[list[Update], list[Nodes]]:
+        """Exact draws for the continuous nodes that have one, and the other continuous nodes."""
+        return self._exact_draws(self._continuous)
+
+    def _exact_draws(self, plates: list[Nodes]) -> tuple[list[Update], list[Nodes]]:
+        posterior = self._posterior
+        if len(plates) > _MOST_GIBBS_PLATES:
+            return [], plates
+        updates: list[Update] = []
+        normal: list[Nodes] = []
+        for nodes in plates:
+            if not nodes.distribution.support.structure and not isinstance(
+                quadratic_terms(posterior, _addresses([*normal, nodes])), Declined
+            ):
+                normal.append(nodes)
+        block = gaussian_block(posterior, _addresses(normal)) if normal else Declined("")
+        if isinstance(block, Declined):
+            normal = []
+        else:
+            updates.append(block)
+        rest, families = [], {}
+        for nodes in (x for x in plates if x not in normal):
+            structure = nodes.distribution.support.structure
+            claim = {"simplex": conjugate.dirichlet, "positive definite": conjugate.wishart}.get(structure)
+            update = (
+                claim(posterior, nodes)
+                if claim
+                else Declined("")
+                if structure
+                else conjugate.scalar(posterior, nodes.unknowns)
+            )
+            if isinstance(update, Declined) and not structure:
+                update = gaussian_block(posterior, nodes.unknowns)
+            if isinstance(update, Declined):
+                if self._asked[nodes.variable.name] == "conjugate":
+                    raise ModelError(
+                        f"{nodes.variable.name} has no conjugate update: {update.reason}.", nodes.relation.span
+                    )
+                rest.append(nodes)
+                continue
+            if not structure and (earlier := families.get(update.method)) is not None:
+                both = conjugate.scalar(posterior, np.concatenate([earlier.addresses, update.addresses]))
+                if not isinstance(both, Declined):
+                    updates.remove(earlier)
+                    update = both
+            families[update.method] = update
+            updates.append(update)
+        return updates, rest
+
+    def _completed(self, updates: list[Update]) -> list[Update]:
+        """With the baseline for whatever these leave."""
+        posterior, left = self._posterior, self._space.marks(self._posterior.unknowns)
+        for update in updates:
+            left[update.addresses] = False
+        walking = self._space.marks(_addresses(self._by_method["metropolis"]))
+        reason = "no faster method fits its structure" if posterior.optimise else "it was asked for"
+        for marked, why, random_walk in ((left & ~walking, reason, False), (left & walking, "it was asked for", True)):
+            if len(addresses := posterior.unknowns[marked[posterior.unknowns]]):
+                updates = [*updates, Baseline(posterior, addresses, self.equations, why, random_walk)]
+        return updates
+
+    def _gibbs(self) -> Plan:
+        latent: list[Update] = [self._latent] if self._latent else []
+        return Plan(self._completed([*self._conjugates[0], *latent]))
+
+    def _joint(self, plates: list[Nodes]) -> Plan:
+        latent, together = self._latent, self._space.marks(_addresses(plates))
+        others = self._exact_draws(self._without(self._continuous, together))[0]
+        alone = together.sum() + (len(latent.addresses) if latent else 0) == len(self._posterior.unknowns)
+        joint = Joint(self._posterior, plates, latent, alone)
+        # The summed-out nodes must be drawn again before any other update reads them.
+        return (
+            Plan([joint], latent) if alone else Plan(self._completed([joint, *([latent] if latent else []), *others]))
+        )
+
+
+def _steps_in(values: list[Expr]) -> list[Expr]:
+    """The step functions and the stochastic indices whose results are used as numbers."""
+    found = []
+
+    def enter(node: Expr) -> bool:
+        if node.op == "pick" or (node.op in PRIMITIVES and PRIMITIVES[node.op].partials is None):
+            found.append(node.args[0] if node.op == "pick" else node)
+            return False
+        return node.op not in ("require", "check", "where")
+
+    pending, seen = values, set()
+    while pending:
+        choices = [node for node in walk(pending, enter) if node.op == "where" and node not in seen]
+        seen.update(choices)
+        pending = [side for node in choices for side in node.args[1:]]
+    return found
+
+
+def _asked(posterior: Posterior, sampler: str | Mapping[str, str]) -> dict[str, str]:
+    """The method asked for each variable."""
+    names = [nodes.variable.name for nodes in posterior.graph.plates]
+    asked = dict.fromkeys(names, sampler) if isinstance(sampler, str) else dict.fromkeys(names, "auto") | dict(sampler)
+    for name, method in (("", sampler),) if isinstance(sampler, str) else asked.items():
+        if name and name not in names:
+            raise ModelError(
+                f"sampler= names {name}, which is not a stochastic variable of the model.",
+                hint=did_you_mean(name, names),
+            )
+        if method not in METHODS:
+            raise ModelError(f"There is no sampler called {method!r}.", hint=f"The choices are {', '.join(METHODS)}.")
+    return asked

@@ -1,0 +1,206 @@
+"""Map continuous unknowns to free coordinates, in which the posterior is nearer to a standard normal.
+
+Bounds and structures give the usual logs, logits and Cholesky factors. A random effect with prior centre m and precision
+t is then standardised as if its children amounted to a normal likelihood with information I and score h at 0:
+
+    value = (t * m + h) / (t + I) + z / sqrt(t + I)
+
+That is the non-centred form when the data say little, and the centred form when they say much, for each element and
+each value of t. In a series, m depends on the previous state, and I and h stand for the future. Any I and h give a valid
+bijection, so warm-up is free to fit them (Papaspiliopoulos, Roberts and Skold 2007; Kleppe 2019).
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import networkx as nx
+import numpy as np
+
+from ..expr import HUGE, Expr, const, exp, ilogit, load, log, softplus, sqrt, take
+from ..expr.primitives import moderate
+from ..graph.nodes import Nodes
+from ..library.matrices import cholesky
+from ..plates.order import in_order, restrict, spread
+from ..plates.steps import Stage, touching
+from ..plates.tables import expand, groups
+from ..plates.tensor import Tensor, reduce_segments
+from .constraints import summed_groups
+from .posterior import Posterior, fixed_bounds
+
+_FINITE = (-HUGE, HUGE)
+
+
+@dataclass(frozen=True)
+class Effects:
+    """Standardised coordinates, with the cells that hold I and h, and those in which `unconstrain` leaves what fits them."""
+
+    coordinates: np.ndarray
+    information: np.ndarray
+    score: np.ndarray
+    value: np.ndarray
+    centre: np.ndarray
+    precision: np.ndarray
+
+
+def coordinates_in(nodes: Nodes) -> int:
+    """How many free coordinates the nodes have."""
+    structure, count = nodes.distribution.support.structure, len(nodes.unknowns)
+    if structure == "positive definite":
+        return (count + nodes.rows * math.isqrt(nodes.addresses.shape[1])) // 2
+    return count - (len(summed_groups(nodes)) if structure else 0)
+
+
+class Transform:
+    """`constrain` defines the unknowns from the cells `free`, `unconstrain` is its inverse, and `jacobians` are terms."""
+
+    def __init__(self, posterior: Posterior, plates: list[Nodes], summed_out: np.ndarray) -> None:
+        self._space = space = posterior.space
+        plates = sorted(plates, key=lambda nodes: len(nodes.unknowns))
+        self.size = sum(map(coordinates_in, plates))
+        self.free = space.allocate(-(-self.size // 8) * 8)
+        self.constrain: list[Stage] = []
+        self.unconstrain: list[Stage] = []
+        self.jacobians: list[Stage] = []
+        self._used = 0
+        self._effects: list[np.ndarray] = [np.zeros((6, 0), dtype=np.int64)]
+        # A map may depend on other unknowns, but not on one that has been summed out.
+        self._hidden = space.marks(summed_out)
+        if len(summed_out):
+            spread(in_order(space.definitions, space.size), self._hidden)
+        dependence = posterior.graph.dependence
+        self._recursive = {x for group in nx.strongly_connected_components(dependence) for x in group if len(group) > 1}
+        self._recursive |= set(nx.nodes_with_selfloops(dependence))
+        for nodes in plates:
+            structure = nodes.distribution.support.structure
+            {
+                "": self._bounded,
+                "simplex": self._simplex,
+                "positive definite": self._covariance,
+                "zero sum": self._contrasts,
+            }[structure](nodes)
+        self.effects = Effects(*np.hstack(self._effects))
+
+    def _take(self, count: int) -> np.ndarray:
+        self._used += count
+        return self.free[self._used - count : self._used]
+
+    def _visible(self, value: Expr, rows: int) -> bool:
+        return not touching(Stage.summing(rows, value).reads, self._hidden, rows).any()
+
+    def _bounded(self, nodes: Nodes) -> None:
+        everything = nodes.unknowns
+        lower, upper = fixed_bounds(self._space, everything)
+        for rows in groups(2 * np.isfinite(lower) + np.isfinite(upper)):
+            addresses, ends, prior = everything[rows], [const(lower[rows]), const(upper[rows])], None
+            if nodes.shape is None:
+                some = restrict(nodes, rows)
+                ends = [moving if not moving.constant and self._visible(moving, len(rows)) else fixed
+                        for moving, fixed in zip(some.ends(), ends, strict=True)]  # fmt: skip
+                prior = self._prior(some)
+            low, high = (None if end.constant and not end.finite else end for end in ends)
+            if (
+                prior
+                and nodes.distribution.support.lower == -math.inf
+                and low is not None
+                and high is not None
+                and low.upper <= -5
+                and high.lower >= 5
+            ):
+                low = high = None  # bounds this wide only guard against overflow, and the density still enforces them
+            elif prior and [low, high] != [
+                x if x.finite else None for x in nodes.distribution.support.bounds(*some.parameters)
+            ]:
+                prior = None
+            self._scalar(addresses, low, high, prior)
+
+    def _prior(self, nodes: Nodes) -> tuple[Expr, Expr] | None:
+        """The centre and precision by which to standardise, if that can help."""
+        if nodes.distribution.spread is None:
+            return None
+        centre, precision = map(const, nodes.distribution.spread(*nodes.parameters))
+        helps = not precision.constant or (nodes.variable.name in self._recursive and not centre.constant)
+        return (centre, precision) if helps and self._visible(centre + precision, nodes.rows) else None
+
+    def _scalar(
+        self, addresses: np.ndarray, low: Expr | None, high: Expr | None, prior: tuple[Expr, Expr] | None
+    ) -> None:
+        rows, cells, now = len(addresses), self._take(len(addresses)), self._space.load(addresses)
+        free = load(cells, _FINITE)
+        if low is not None and high is not None:
+            inverse = log(now - low) - log(high - now)
+        else:
+            inverse = log(now - low) if low is not None else log(high - now) if high is not None else now
+        if prior:
+            kept = self._space.allocate(5 * rows).reshape(5, rows)
+            self._effects.append(np.vstack([cells - self.free[0], kept]))
+            self.unconstrain += map(Stage.storing, kept[2:], (inverse, *prior))
+            (centre, precision), information, score = prior, load(kept[0], (0.0, HUGE)), load(kept[1], _FINITE)
+            total = precision + information
+            scale = 1.0 / sqrt(total)
+            # Written so that a series waits for only one product and one sum at each step.
+            shrinkage, shift = precision * (scale * scale), score * (scale * scale)
+            free, inverse = shrinkage * centre + (shift + scale * free), (inverse - shrinkage * centre - shift) / scale
+            self.jacobians.append(Stage.summing(rows, -0.5 * log(total)))
+        value = free
+        if low is not None and high is not None:
+            free = moderate(free)
+            value = low + (high - low) * ilogit(free)
+            self.jacobians.append(Stage.summing(rows, log(high - low) - softplus(free) - softplus(-free)))
+        elif low is not None or high is not None:
+            free = moderate(free)
+            value = low + exp(free) if low is not None else high - exp(free)
+            self.jacobians.append(Stage.summing(rows, free))
+        self.constrain.append(Stage.storing(addresses, value))
+        self.unconstrain.append(Stage.storing(cells, inverse))
+
+    def _simplex(self, nodes: Nodes) -> None:
+        """Logs of the ratios to each vector's last element."""
+        space, addresses = self._space, nodes.unknowns
+        sizes = (~space.known[nodes.addresses]).sum(axis=1)
+        owner, last = expand(sizes - 1)[0], addresses[np.cumsum(sizes) - 1]
+        others = np.delete(addresses, np.cumsum(sizes) - 1)
+        cells = self._take(len(others))
+        free = moderate(load(cells, _FINITE))
+        total = space.load(space.store(1.0 + reduce_segments(space, "add", exp(free), sizes - 1), nodes.rows))
+        self.constrain.append(Stage.storing(last, 1.0 / total))
+        if len(others):
+            self.constrain.append(Stage.storing(others, exp(free) / take(total, owner)))
+            self.unconstrain.append(Stage.storing(cells, log(space.load(others)) - log(space.load(last[owner]))))
+            self.jacobians += [Stage.summing(len(others), free), Stage.summing(nodes.rows, -const(sizes) * log(total))]
+
+    def _covariance(self, nodes: Nodes) -> None:
+        """The Cholesky factor, with logs on its diagonal."""
+        space, size = self._space, math.isqrt(nodes.addresses.shape[1])
+        i, j = np.tril_indices(size, -1)
+        diagonal, below = self._take(nodes.rows * size), self._take(nodes.rows * len(i))
+        logs = moderate(load(diagonal, _FINITE))
+        factor = np.full((nodes.rows, size * size), space.store(const(0.0), 1)[0])
+        factor[:, :: size + 1] = space.store(exp(logs), len(diagonal)).reshape(nodes.rows, size)
+        factor[:, i + size * j] = below.reshape(nodes.rows, -1)
+        space.bound(below, *_FINITE, False)
+        lower: Tensor = nodes.shaped(space.load(factor.ravel()))
+        self.constrain.append(Stage.storing(nodes.addresses.ravel(), nodes.elements(lower.matmul(lower.transposed()))))
+        self.jacobians.append(
+            Stage.summing(len(diagonal), const(np.tile(size + 1.0 - np.arange(size), nodes.rows)) * logs)
+        )
+        found = cholesky(nodes.value).separate().addresses.reshape(nodes.rows, -1)
+        self.unconstrain += [
+            Stage.storing(diagonal, log(load(found[:, :: size + 1]))),
+            Stage.storing(below, load(found[:, i + size * j])),
+        ]
+
+    def _contrasts(self, nodes: Nodes) -> None:
+        """An orthogonal basis of the vectors that sum to zero, by one Householder reflection."""
+        space, vectors = self._space, summed_groups(nodes)
+        count, size = vectors.shape
+        cells, owner = self._take(count * (size - 1)), np.repeat(np.arange(count), size - 1)
+        free, root = load(cells, _FINITE), math.sqrt(size)
+        total = space.load(space.store(reduce_segments(space, "add", free, np.full(count, size - 1)), count, keep=True))
+        others, last = vectors[:, :-1].ravel(), vectors[:, -1]
+        self.constrain += [
+            Stage.storing(others, free - take(total, owner) / (size + root)),
+            Stage.storing(last, -total / root),
+        ]
+        self.unconstrain.append(Stage.storing(cells, space.load(others) - space.load(last[owner]) / (root + 1)))
