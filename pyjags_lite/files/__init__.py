@@ -1,7 +1,7 @@
 """Data, initial values and scripts in; CODA files, R dumps and tables out."""
 
 from . import commands
-from .dataset import Dataset, Unused, document_lists, gather_data, load_data, read_data
+from .dataset import Dataset, Unused, document_blocks, gather_data, load_data, read_data
 from .disk import read_text
 from .script import parse_script
 from .writers import write_coda, write_coda_table, write_csv, write_dump
@@ -10,7 +10,7 @@ __all__ = [
     "Dataset",
     "Unused",
     "commands",
-    "document_lists",
+    "document_blocks",
     "gather_data",
     "load_data",
     "parse_script",

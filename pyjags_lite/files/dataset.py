@@ -136,10 +136,10 @@ def read_data(path: PathLike) -> dict[str, np.ndarray]:
     return _readable(read_entries(path))
 
 
-def document_lists(trailer: Span) -> list[dict[str, np.ndarray]]:
-    """Each `list(...)` and rectangular block that follows a model, in order."""
+def document_blocks(trailer: Span) -> list[tuple[Span, bool, Dataset]]:
+    """Each `list(...)` and rectangular block that follows a model: where it opens, whether it is a list, its values."""
     text = " " * trailer.start + r_text.blank_comments(trailer.source.text[trailer.start : trailer.end])
-    return [_readable(block.entries) for block in winbugs.blocks(trailer.source, text, trailer.start)]
+    return [(x.span, x.is_list, Dataset(x.entries)) for x in winbugs.blocks(trailer.source, text, trailer.start)]
 
 
 def _readable(entries: list[Entry]) -> dict[str, np.ndarray]:

@@ -19,8 +19,8 @@ from ..plates.steps import Linked, Stage, addresses_of, touching
 from ..syntax import ast
 from . import censoring, faults, indices, relations
 from .layout import Layout, inputs, names_in
+from .names import Dialect, Names
 from .nodes import Nodes, Role
-from .scope import Names
 from .variables import Statement, Variable, statements_of
 
 _SHOWN_ON_CYCLE = 12
@@ -86,13 +86,14 @@ def names_used(program: ast.Program) -> set[str]:
 
 
 def build_graph(
-    program: ast.Program, data: Mapping[str, np.ndarray], rng: np.random.Generator, strict: bool = False
+    program: ast.Program, data: Mapping[str, np.ndarray], rng: np.random.Generator, dialect: Dialect | None = None
 ) -> Graph:
-    """`rng` serves the data block. `strict` refuses what only WinBUGS has."""
+    """`rng` serves the data block."""
+    dialect = dialect or Dialect()
     if program.data:
-        first = _build(program.data, program.declarations, data, strict)
+        first = _build(program.data, program.declarations, data, dialect)
         data = {**data, **_generated(first, rng)}
-    return _build(program.model, program.declarations, data, strict)
+    return _build(program.model, program.declarations, data, dialect)
 
 
 def _generated(graph: Graph, rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -108,7 +109,7 @@ def _generated(graph: Graph, rng: np.random.Generator) -> dict[str, np.ndarray]:
 
 
 def _build(
-    block: Sequence[ast.Statement], declarations: Sequence[ast.Target], data: Mapping[str, np.ndarray], strict: bool
+    block: Sequence[ast.Statement], declarations: Sequence[ast.Target], data: Mapping[str, np.ndarray], dialect: Dialect
 ) -> Graph:
     statements, declared = list(statements_of(block)), {target.name: target for target in declarations}
     defining = defaultdict(list)
@@ -119,7 +120,7 @@ def _build(
         dependence.add_edges_from((name, statement.name) for name in sorted(inputs(statement)))
     for name in [name for name in dependence if name in declared]:
         dependence.add_edges_from((size.name, name) for size in names_in(*(declared[name].subscripts or ())))
-    names = Names(Space(), pending=set(defining), offered=data, strict=strict)
+    names = Names(Space(), pending=set(defining), offered=data, dialect=dialect)
     for name in (name for name in dependence if name in data):
         given = data[name]
         names.variables[name] = Variable(

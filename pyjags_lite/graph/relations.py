@@ -110,10 +110,8 @@ def _distribution(names: Names, relation: ast.Stochastic) -> Distribution:
         raise ModelError(
             f"There is no distribution called {call.name}.", call.span, did_you_mean(call.name, DISTRIBUTIONS)
         )
-    if DISTRIBUTIONS[call.name].winbugs and names.strict:
-        raise ModelError(
-            f"{call.name} is a WinBUGS distribution, which JAGS does not have.", call.span, 'Use dialect="auto".'
-        )
+    if DISTRIBUTIONS[call.name].winbugs:
+        names.dialect.allow(call.span, f"the distribution {call.name}")
     return DISTRIBUTIONS[call.name]
 
 
@@ -178,9 +176,9 @@ def _restricted(scope: Scope, nodes: Nodes, bounds: ast.Bounds) -> Nodes:
     lower, upper = (None if end is None else scope.scalar(end, "A bound") for end in (bounds.lower, bounds.upper))
     fixed = not nodes.reads
     censored = bounds.kind == "C" or (bounds.kind == "I" and not fixed)
-    if censored and scope.names.strict:
-        raise ModelError(f"{bounds.span.text} here is WinBUGS's censoring, which JAGS does not have.", bounds.span,
-                         'Use T(,) for truncation, dinterval for censoring, or dialect="auto".')  # fmt: skip
+    if censored:
+        hint = "In JAGS, T(,) truncates and dinterval censors."
+        scope.names.dialect.allow(bounds.span, f"censoring with {bounds.kind}(,)", hint)
     nodes = replace(nodes, lower=lower, upper=upper, censored=censored)
     if nodes.bounded and nodes.reads and not censored and not truncation.can_truncate(nodes.distribution):
         raise ModelError(f"{nodes.distribution.name} can be truncated only when its parameters and bounds are fixed, "

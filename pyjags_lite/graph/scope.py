@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,32 +13,16 @@ import numpy as np
 from ..errors import ModelError, Span, did_you_mean
 from ..expr import Expr, column, const, maximum, where
 from ..library import DISTRIBUTIONS, find_function, function_names
-from ..plates.space import Space
 from ..plates.tables import classify, expand
 from ..plates.tensor import ShapeError, Tensor
 from ..syntax import ast
+from .names import Names, Unsized
 from .subscripts import Axis, choose, distinct_rows, select
 from .variables import Rows, Variable, refuse_if_huge, shape_words
 
 Value = Expr | Tensor
 _PADDING = {"sum": 0.0, "prod": 1.0, "max": -math.inf, "min": math.inf}  # stands in beyond a stochastic range
 _MOST_CAUSES = 6
-
-
-class Unsized(Exception):
-    """A variable is needed before its size is known."""
-
-
-@dataclass
-class Names:
-    """What the names of a model stand for. `pending` ones have relations that are not laid out yet."""
-
-    space: Space
-    variables: dict[str, Variable] = field(default_factory=dict)
-    pending: set[str] = field(default_factory=set)
-    offered: Mapping[str, Any] = field(default_factory=dict)  # every name in the data, for spelling hints
-    indices: list[tuple[Scope, ast.Index, int, Expr, Variable]] = field(default_factory=list)  # stochastic ones
-    strict: bool = False  # refuse what only WinBUGS has
 
 
 def number_words(value: float) -> str:
@@ -133,8 +117,8 @@ class Scope:
         if function is None:
             hint = f"{name} is a distribution: write node ~ {name}(...)." if name in DISTRIBUTIONS else ""
             raise ModelError(f"There is no function called {name}.", span, hint or did_you_mean(name, function_names()))
-        if function.winbugs and self.names.strict:
-            raise ModelError(f"{name} is a WinBUGS function, which JAGS does not have.", span, 'Use dialect="auto".')
+        if function.winbugs:
+            self.names.dialect.allow(span, f"the function {name}")
         fewest, most = function.arity
         if not fewest <= len(values) <= most:
             wanted = (

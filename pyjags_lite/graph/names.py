@@ -1,0 +1,57 @@
+"""What the names of a model stand for, and which dialect it may use."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from ..errors import ModelError, Span
+from ..expr import Expr
+from ..plates.space import Space
+from ..syntax import ast
+from .variables import Variable
+
+if TYPE_CHECKING:
+    from .scope import Scope
+
+DIALECTS = ("auto", "jags", "winbugs")
+
+
+class Unsized(Exception):
+    """A variable is needed before its size is known."""
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """`evidence` collects what the model uses that only WinBUGS has."""
+
+    name: str = "auto"
+    evidence: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.name not in DIALECTS:
+            raise ModelError(
+                f"There is no dialect called {self.name!r}.", hint=f"The choices are {', '.join(DIALECTS)}."
+            )
+
+    def allow(self, span: Span, what: str, hint: str = "") -> None:
+        if self.name == "jags":
+            raise ModelError(
+                f'The model uses {what}, which WinBUGS has and JAGS does not, but the dialect is "jags".',
+                span,
+                f'{hint} To run it as it is, use the dialect "auto".'.strip(),
+            )
+        self.evidence.append(what)
+
+
+@dataclass
+class Names:
+    """`pending` names have relations that are not laid out yet."""
+
+    space: Space
+    variables: dict[str, Variable] = field(default_factory=dict)
+    pending: set[str] = field(default_factory=set)
+    offered: Mapping[str, Any] = field(default_factory=dict)  # every name in the data, for spelling hints
+    indices: list[tuple[Scope, ast.Index, int, Expr, Variable]] = field(default_factory=list)  # stochastic ones
+    dialect: Dialect = field(default_factory=Dialect)
