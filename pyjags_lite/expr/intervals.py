@@ -39,6 +39,10 @@ def multiply(a: Expr, b: Expr) -> Interval:
 
 
 def divide(a: Expr, b: Expr) -> Interval:
+    if b.finite and absolute(b)[0] > TINY:
+        # Multiplying by a reciprocal would round differently from the division itself.
+        corners = [x / y for x in (a.lower, a.upper) for y in (b.lower, b.upper)]
+        return _clipped(max(min(corners), TINY) if a.lower > 0 and b.lower > 0 else min(corners), max(corners), a)
     if b.lower >= 0:
         inverse = (max(1 / b.upper, TINY) if b.upper else TINY, 1 / b.lower if b.lower > TINY else math.inf)
     elif b.upper < -TINY:

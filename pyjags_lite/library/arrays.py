@@ -80,7 +80,7 @@ def order(x: Tensor) -> Tensor:
 
 @function("rank", elementwise=False)
 def rank(x: Tensor, k: Tensor | None = None) -> Tensor | Expr:
-    """Each element's place in rising order; ties get distinct ranks. With `k`, WinBUGS's count of elements <= `x[k]`."""
+    """Each element's place in rising order; ties get distinct ranks. With `k`, how many elements are <= `x[k]`."""
     if k is None:
         return x.flattened().invoke(RANK, whole=True)
     chosen = x.element(scalar(k, "k") - 1.0)

@@ -142,8 +142,8 @@ def _moment_term(j: Expr, k: Expr, m: Expr) -> Expr:
 
 _log_moment = log_series("log_normal_moment", _moment_term)
 _NONCENTRAL_T = Tails(
-    lambda t, k, delta: log(special.nctdtr(k, delta, t)),
-    lambda t, k, delta: log(special.nctdtr(k, -delta, -t)),
+    lambda t, k, delta: log(special.noncentral_t_below(k, delta, t)),
+    lambda t, k, delta: log(special.noncentral_t_below(k, -delta, -t)),
     lambda p, q, k, delta: branch(p < q, special.nctdtrit(k, delta, exp(p)), -special.nctdtrit(k, -delta, exp(q))),
 )
 

@@ -20,8 +20,8 @@ Rule = tuple[Argument, str]  # what must hold in every element, and that in word
 class Domain:
     """The values that a node or a parameter may take.
 
-    A node's `lower` and `upper` may be functions of the parameters. `rank` is 0 for a scalar, 1 for a vector and 2 for a
-    matrix. `structure` names a tie between the elements, from which the samplers know how to move them: "simplex",
+    A node's `lower` and `upper` may be functions of the parameters. `rank` is 0 for a scalar, 1 for a vector and 2 for
+    a matrix. `structure` names a tie between the elements, from which the samplers know how to move them: "simplex",
     "positive definite", "fixed total", "zero sum", or "either end" for a scalar that is one of its two bounds. `also`
     gives further rules for a value, and `ties` those that involve the parameters too. `zeros`, a function of the
     parameters, marks the elements that are fixed at 0.
@@ -106,7 +106,7 @@ class Distribution:
     inside the support, where chains start. `spread` gives a rough centre and precision of the value on its unbounded
     scale (itself, its log or its logit), by which random effects are standardised. `relations` are rules that tie
     parameters together, and it raises `ShapeError` if their shapes do not fit. Without a `draw`, nodes are always
-    sampled by MCMC. An `observable` is a function, such as `dinterval`, that can carry data; it is also declared as one.
+    sampled by MCMC. An `observable` is a function, such as `dinterval`, that can carry data, and is declared as both.
     """
 
     name: str

@@ -22,7 +22,7 @@ from ..expr import (
     where,
     xlogy,
 )
-from .declare import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, Domain, distribution
+from .declare import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, Domain, Formula, distribution
 from .loops import log_series
 from .nimble import renamed
 from .special import lbeta, lchoose, log_beta_below, log_gamma_above, log_gamma_below
@@ -147,6 +147,10 @@ def _hyper_total(n1: Expr, n2: Expr, m1: Expr, psi: Expr) -> Expr:
     return lchoose(n1 + n2, m1) if psi.is_(1) else _hyper_mass(-math.inf, math.inf, n1, n2, m1, psi)
 
 
+def _hyper_value(parameters: tuple[Expr, ...], uniform: Formula) -> Expr:
+    return value_between(hypergeometric, parameters, None, None, uniform)
+
+
 @distribution(
     "dhyper",
     support=_DRAWN,
@@ -155,8 +159,8 @@ def _hyper_total(n1: Expr, n2: Expr, m1: Expr, psi: Expr) -> Expr:
     m1=COUNT,
     psi=POSITIVE,
     relations=lambda n1, n2, m1, _: [(m1 <= n1 + n2, "m1 must be at most n1 + n2")],
-    typical=lambda *parameters: value_between(hypergeometric, parameters, None, None, lambda: const(0.5)),
-    draw=lambda *parameters: value_between(hypergeometric, parameters, None, None, random_uniform),
+    typical=lambda *parameters: _hyper_value(parameters, lambda: const(0.5)),
+    draw=lambda *parameters: _hyper_value(parameters, random_uniform),
     tails=Tails(
         lambda x, *rest: _hyper_mass(-math.inf, x, *rest) - _hyper_total(*rest),
         lambda x, *rest: _hyper_mass(x + 1.0, math.inf, *rest) - _hyper_total(*rest),

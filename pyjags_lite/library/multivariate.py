@@ -10,6 +10,7 @@ import numpy as np
 from ..expr import (
     TINY,
     Expr,
+    const,
     equal,
     exp,
     is_nan,
@@ -197,7 +198,7 @@ def multivariate_t(x: Tensor, mu: Tensor, Omega: Tensor, k: Expr) -> Terms:
 
 
 def _log_multivariate_gamma(a: Expr, n: int) -> Expr:
-    return sum(lgamma(a - 0.5 * j) for j in range(n)) + 0.25 * n * (n - 1) * LOG_PI
+    return sum((lgamma(a - 0.5 * j) for j in range(n)), const(0.25 * n * (n - 1) * LOG_PI))
 
 
 def _random_wishart(factor: Tensor, k: Expr) -> Tensor:
@@ -246,7 +247,7 @@ def _random_scaled_wishart(s: Tensor, df: Expr) -> Tensor:
     draw=_random_scaled_wishart,
 )
 def scaled_wishart(x: Tensor, s: Tensor, df: Expr) -> Terms:
-    """Huang and Wand's precision matrix: half-t standard deviations with scales `s`. `df = 2` makes correlations uniform."""
+    """Huang and Wand's precision matrix: half-t sds with scales `s`, and uniform correlations if `df` is 2."""
     s = s.flattened()
     n = s.shape[0]
     k = df + n - 1.0

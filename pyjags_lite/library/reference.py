@@ -41,8 +41,8 @@ All but `%*%` apply to each element of arrays of one shape, and a scalar goes wi
 
 The last column says what else a distribution `dX` offers. `d`, `p` and `q` are the functions `dX(x, ...)`,
 `pX(x, ...)` and `qX(p, ...)`: the density, the distribution function and the quantile. `T` is truncation by
-`T(lower, upper)`, which includes both bounds. `logdensity.X(x, ...)` exists wherever `d` does. Parameters with no stated
-rule are finite numbers.
+`T(lower, upper)`, which includes both bounds. `logdensity.X(x, ...)` exists wherever `d` does. Parameters with no
+stated rule are finite numbers.
 
 ### Continuous
 
@@ -111,11 +111,11 @@ Only the name and the density are required.
 
 | Option | Meaning | Without it |
 |---|---|---|
-| `support` | `REAL`, `POSITIVE`, `NON_NEGATIVE`, `PROBABILITY`, `COUNT`, `VECTOR`, `MATRIX` or your own `Domain` | `REAL` |
+| `support` | `REAL`, `POSITIVE`, `NON_NEGATIVE`, `PROBABILITY`, `COUNT`, `VECTOR`, `MATRIX` or a `Domain` | `REAL` |
 | a parameter's name | its domain, which is checked | `REAL` |
 | `typical` | a function of the parameters that gives a starting value | a point inside a scalar support |
 | `draw` | a function of the parameters that gives a random value | nodes are always sampled by MCMC |
-| `tails` | `Tails.from_cdf`, `Tails.from_log_cdf` or `Tails.from_hazard` | no `pX` or `qX`, and `T(,)` needs fixed parameters |
+| `tails` | `Tails.from_cdf`, `Tails.from_log_cdf` or `Tails.from_hazard` | no `pX`; `T(,)` needs fixed parameters |
 
 A `VECTOR` or `MATRIX` arrives as an array with arithmetic, 0-based indexing, `.sum()` and `.length`, and so does every
 argument of a function declared with `elementwise=False`. A density may return an array, whose elements are added.

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..expr import Expr, const, exp, expm1, log, log1p, log_phi, logaddexp, random_uniform, softplus, sqrt, where, xlogy
 from .continuous import LOGISTIC, NORMAL, weibull
-from .declare import NON_NEGATIVE, POSITIVE, REAL, Domain, Formula, distribution
+from .declare import NON_NEGATIVE, POSITIVE, REAL, Distribution, Domain, Formula, distribution
 from .special import LOG_SQRT_2PI, asinh, log1mexp, sinh
 from .tails import Tails
 from .truncation import value_between
@@ -18,7 +18,7 @@ from .truncation import value_between
 def _family(name: str, words: str, log_density: Formula, tails: Tails, support: Domain = POSITIVE, **own: Any) -> None:
     """Parameters are positive unless stated. Draws and typical values come from the quantiles."""
     log_density.__doc__ = words
-    declared = distribution(
+    declared: Distribution = distribution(
         name,
         support=support,
         typical=lambda *parameters: value_between(declared, parameters, None, None, lambda: const(0.5)),

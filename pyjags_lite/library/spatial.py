@@ -53,7 +53,7 @@ def _steps(x: Tensor, map_: Map) -> tuple[Tensor, Tensor]:
 
 @distribution("car.normal", support=_CENTRED, tau=POSITIVE, **_INTRINSIC)
 def car_normal(x: Tensor, adj: Tensor, weights: Tensor, num: Tensor, tau: Expr) -> Terms:
-    """Intrinsic CAR: each area is normal about its neighbours' weighted mean, with precision `tau` times their weight."""
+    """Intrinsic CAR: normal about the neighbours' weighted mean, with precision `tau` times their total weight."""
     map_ = read_map(adj, weights, num)
     d, w = _steps(x, map_)
     return map_.rank * (0.5 * log(tau) - LOG_SQRT_2PI), -0.5 * tau * w * (d * d)
@@ -124,7 +124,7 @@ def car_proper(x: Tensor, mu: Tensor, C: Tensor, adj: Tensor, num: Tensor, M: Te
 
 
 def _kriging(name: str, **domains: Domain) -> Formula:
-    """Declare a Gaussian process from its correlation, a function of (value, mu, x, y, tau, ...) with distances as value."""
+    """Declare a Gaussian process from its correlation, a function of the distances and then the parameters."""
 
     def declare(correlation: Formula) -> Any:
         def matrix(mu: Tensor, x: Tensor, y: Tensor, *rest: Expr) -> Tensor:

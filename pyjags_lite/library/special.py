@@ -10,8 +10,8 @@ import numpy as np
 
 from ..expr import HUGE, exp, expm1, floor, lgamma, log, log1p, sqrt, where
 from ..expr.intervals import increasing
-from ..expr.primitives import from_libm, from_scipy, primitive
-from ..native.builder import Value, Variable, intrinsic, leave_if, loop, when
+from ..expr.primitives import Operation, from_libm, from_scipy, primitive
+from ..native.builder import Value, Variable, intrinsic, leave_if, loop, select, when
 from ..native.external import special
 from .loops import MOST_TERMS, looping, staged
 
@@ -25,11 +25,11 @@ def _within(lower: float, upper: float) -> Callable[..., tuple[float, float]]:
     return lambda a: (lower, upper) if a.finite else (-math.inf, math.inf)
 
 
-sin = from_libm("sin", np.sin, lambda _, a: (cos(a),), interval=_within(-1.0, 1.0))
-cos = from_libm("cos", np.cos, lambda _, a: (-sin(a),), interval=_within(-1.0, 1.0))
+sin: Operation = from_libm("sin", np.sin, lambda _, a: (cos(a),), interval=_within(-1.0, 1.0))
+cos: Operation = from_libm("cos", np.cos, lambda _, a: (-sin(a),), interval=_within(-1.0, 1.0))
 tan = from_libm("tan", np.tan, lambda y, _: (1.0 + y * y,), interval=_within(-HUGE, HUGE))
-sinh = from_libm("sinh", np.sinh, lambda _, a: (cosh(a),))
-cosh = from_libm("cosh", np.cosh, lambda _, a: (sinh(a),), interval=lambda _: (1.0, math.inf))
+sinh: Operation = from_libm("sinh", np.sinh, lambda _, a: (cosh(a),))
+cosh: Operation = from_libm("cosh", np.cosh, lambda _, a: (sinh(a),), interval=lambda _: (1.0, math.inf))
 tanh = from_libm("tanh", np.tanh, lambda y, _: (1.0 - y * y,), interval=_within(-1.0, 1.0))
 asin = from_libm("asin", np.arcsin, lambda _, a: (1.0 / sqrt(1.0 - a * a),))
 acos = from_libm("acos", np.arccos, lambda _, a: (-1.0 / sqrt(1.0 - a * a),))
@@ -43,7 +43,7 @@ ndtri = from_scipy("ndtri", lambda y, _: (exp(0.5 * y * y + LOG_SQRT_2PI),))
 ndtri_exp = from_scipy("ndtri_exp", lambda y, a: (exp(a + 0.5 * y * y + LOG_SQRT_2PI),))
 gammaincinv, gammainccinv = from_scipy("gammaincinv"), from_scipy("gammainccinv")
 betaincinv, betainccinv = from_scipy("betaincinv"), from_scipy("betainccinv")
-nctdtr, nctdtrit = from_scipy("nctdtr"), from_scipy("nctdtrit")
+nctdtrit = from_scipy("nctdtrit")
 
 
 def ceiling(x: Any) -> Any:
@@ -103,6 +103,13 @@ def _log_beta_below(a: Value, b: Value, odds: Value) -> Value:
     return _log_tail(tail.value, lambda: staged(_beta_term, a, b, odds), lambda n: x * (a + b + n - 1.0) / (a + n))
 
 
+def _noncentral_t_below(k: Value, delta: Value, t: Value) -> Value:
+    """SciPy gives NaN at scattered points where the area is within rounding of 0 or 1."""
+    area = special("nctdtr", k, delta, t)
+    return select((area != area) & (k > 0.0) & (abs(t - delta) > 0.0), t > delta, area)
+
+
+noncentral_t_below = looping("noncentral_t_below", _noncentral_t_below)
 log_gamma_below = looping("log_gamma_below", _log_gamma_below)
 """log P(X <= x) for a gamma of shape a and rate 1."""
 log_gamma_above = looping("log_gamma_above", _log_gamma_above)

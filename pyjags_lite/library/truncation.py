@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from ..expr import Expr, check, const, floor, log, log1p, logaddexp, maximum, minimum, random_uniform, where
+from ..expr import Expr, const, floor, log, log1p, logaddexp, maximum, minimum, random_uniform, where
 from .declare import Argument, Distribution, nudged
 from .special import ceiling, log1mexp
 from .tails import log_above, log_below, quantile
@@ -48,14 +48,16 @@ def value_between(
 ) -> Expr:
     """The value that cuts off the share `uniform()` of the probability between the bounds."""
     (low, high), (least, most) = _half_open(dist, lower, upper), _ends(dist, parameters, lower, upper)
+    mass = log_mass(dist, parameters, lower, upper)
     if dist.tails.between:
         value = dist.tails.between(uniform, low, high, *parameters)
     else:
-        u, mass = uniform(), log_mass(dist, parameters, lower, upper)
+        u = uniform()
         p = logaddexp(log_below(dist, low, *parameters), log(u) + mass)
         q = logaddexp(log_above(dist, high, *parameters), log1p(-u) + mass)
-        value = quantile(dist, p, q, *parameters) + check(mass > -math.inf)
-    return floor(minimum(maximum(value, least), most)) if dist.support.whole else nudged(value, least, most)
+        value = quantile(dist, p, q, *parameters)
+    value = floor(minimum(maximum(value, least), most)) if dist.support.whole else nudged(value, least, most)
+    return where(mass > -math.inf, value, math.nan)
 
 
 def draw_between(dist: Distribution, parameters: Sequence[Argument], lower: Bound, upper: Bound) -> Expr:
