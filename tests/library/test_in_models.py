@@ -125,7 +125,8 @@ def test_car_l1_on_a_pair():
 
 def test_mv_car():
     omega, y = np.array([[2, 0.9], [0.9, 1]]), np.array([Y, Y[::-1] - 2])
-    code = "s[1:2, 1:4] ~ mv.car(adj[], w[], num[], O[,]) for (k in 1:2) { for (i in 1:4) { y[k, i] ~ dnorm(s[k, i], 2) } }"
+    code = """s[1:2, 1:4] ~ mv.car(adj[], w[], num[], O[,])
+              for (k in 1:2) { for (i in 1:4) { y[k, i] ~ dnorm(s[k, i], 2) } }"""
     prior = np.kron(linalg.inv(omega), linalg.pinv(LAPLACIAN))
     _assert_normal_posterior(_draws(code, MAP | {"O": omega, "y": y}, "s"), prior, y.ravel())
 
