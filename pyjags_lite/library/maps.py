@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
+import scipy  # its subpackages, which are slow to import, load when first used
 
 from ..plates.tensor import ShapeError, Tensor
 from .shapes import same_length
@@ -26,7 +25,7 @@ def fixed(x: Tensor, name: str) -> np.ndarray:
 class Map:
     """A symmetric sparse matrix, with an element for each pair of neighbours."""
 
-    matrix: sparse.csr_array
+    matrix: scipy.sparse.csr_array
 
     @property
     def areas(self) -> int:
@@ -35,13 +34,13 @@ class Map:
     @cached_property
     def edges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each pair once: its two areas, from 0, and its weight."""
-        upper = sparse.triu(self.matrix, 1, format="coo")
+        upper = scipy.sparse.triu(self.matrix, 1, format="coo")
         return upper.row.astype(np.int64), upper.col.astype(np.int64), upper.data
 
     @cached_property
     def rank(self) -> int:
         """The areas, less one for each connected part, whose level differences leave free."""
-        return self.areas - csgraph.connected_components(self.matrix, directed=False)[0]
+        return self.areas - scipy.sparse.csgraph.connected_components(self.matrix, directed=False)[0]
 
     @property
     def islands(self) -> np.ndarray:
@@ -50,16 +49,14 @@ class Map:
     @cached_property
     def eigenvalues(self) -> np.ndarray:
         """In rising order. Renumbering the areas makes the matrix a narrow band."""
-        from scipy import linalg
-
-        order = csgraph.reverse_cuthill_mckee(self.matrix, symmetric_mode=True)
-        lower = sparse.tril(self.matrix[order][:, order], format="coo")
+        order = scipy.sparse.csgraph.reverse_cuthill_mckee(self.matrix, symmetric_mode=True)
+        lower = scipy.sparse.tril(self.matrix[order][:, order], format="coo")
         width = int((lower.row - lower.col).max())
         if width * _DENSE_SHARE > self.areas:
-            return linalg.eigvalsh(self.matrix.toarray(), overwrite_a=True)
+            return scipy.linalg.eigvalsh(self.matrix.toarray(), overwrite_a=True)
         band = np.zeros((width + 1, self.areas), order="F")
         band[lower.row - lower.col, lower.col] = lower.data
-        return linalg.eigvals_banded(band, lower=True)
+        return scipy.linalg.eigvals_banded(band, lower=True)
 
 
 def read_map(adj: Tensor, weights: Tensor, num: Tensor, variances: Tensor | None = None) -> Map:
@@ -88,7 +85,7 @@ def _read(*contents: bytes) -> Map:
     if variances:
         _each("M", variances[0], (variances[0] > 0) & np.isfinite(variances[0]), "positive")
         weights = weights * np.sqrt(variances[0][neighbour] / variances[0][area])
-    matrix = sparse.csr_array((weights, (area, neighbour)), shape=(n, n))
+    matrix = scipy.sparse.csr_array((weights, (area, neighbour)), shape=(n, n))
     rows, columns = (abs(matrix - matrix.T) > _ASYMMETRY * abs(matrix)).nonzero()
     if len(rows):
         i, j = (rows[0], columns[0]) if matrix[rows[0], columns[0]] else (columns[0], rows[0])
