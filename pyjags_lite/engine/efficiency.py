@@ -6,7 +6,7 @@ import numpy as np
 
 
 def draws_per_iteration(history: np.ndarray) -> float:
-    """Effective draws a row, for the slowest column in its centre or its spread. A column that is stuck gives almost none."""
+    """Effective draws a row, for the slowest column in its centre or its spread. A column that is stuck gives none."""
     rows = len(history)
     if rows < 20 or not history.shape[1]:
         return 1.0
@@ -20,7 +20,7 @@ def draws_per_iteration(history: np.ndarray) -> float:
         series -= series.mean(axis=0)
         variance = np.einsum("ij,ij->j", series, series)
         if not (variance[: history.shape[1]] > 0).all():
-            return 0.1 / rows
+            return 0.0
         # Sum the autocorrelations from lags that double, for as long as they stand out from their noise.
         time, alive, lag = np.ones(series.shape[1]), variance > 0, 1
         while alive.any() and lag < rows // 3:

@@ -10,6 +10,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from ..native import elementary
@@ -31,17 +33,19 @@ from ..native.builder import (
 from ..native.external import libm, random, uniform
 from ..native.jit import FIRST, SECOND, STATE, Driver, Fields
 from ..plates.steps import GRADIENT, VALUE
+from .warp import IDENTITY, warp
 
 LANES = 8
 MOST_DEPTH = 10
 LONGEST_STEP = math.pi / 2
-_TARGET_ACCEPTANCE, _DIVERGENT = 0.85, -1000.0
+_TARGET_ACCEPTANCE, _CAUTIOUS_SHARE, _DIVERGENT = 0.85, 0.1, -1000.0
 
 # The numbers in `settings`.
-LOG_STEP, ADAPTED, DEPTH, NUTS_SHARE, LENGTH, DENSE, LOG_DENSITY, STALE, STEPS, TREES, SETTINGS = range(11)
+LOG_STEP, ADAPTED, DEPTH, NUTS_SHARE, LENGTH, DENSE, WARPED, LOG_DENSITY, STALE, JUMPS, LANDINGS, SETTINGS = range(12)
 # The vectors in `vectors`. A point is a position followed by its gradient; the ends of a tree also have a momentum.
-POSITION, FORCE, MOMENTUM, FREE, LEFT, RIGHT, PROPOSAL, TOTAL, PARTIAL, CHECKPOINTS = 0, 1, 2, 3, 4, 7, 10, 12, 13, 14
-VECTORS = CHECKPOINTS + 2 * MOST_DEPTH
+# A subtree on the stack is its first momentum, its last, and the sum of them all.
+POSITION, FORCE, MOMENTUM, WARP, SLOPE, CURVE, LEFT, RIGHT, PROPOSAL, STACK = 0, 1, 2, 3, 4, 5, 6, 9, 12, 14
+VECTORS = STACK + 3 * (MOST_DEPTH + 2)
 
 
 def _vector(s: Fields, number: Value | int) -> Array:
@@ -87,25 +91,38 @@ def _fill_normal(s: Fields, target: Array) -> Value:
 def evaluate(s: Fields) -> Any:
     """Put POSITION into the state, and compute the parts `FIRST` of the density there, the gradient into FORCE.
 
-    The free coordinates are centre + scale * w + basis @ w[:dense], and the basis is lower triangular.
+    With y = warp(w), the free coordinates are centre + scale * y + basis @ y[:dense], for a lower triangular basis.
     """
-    position, force, free, dense = _vector(s, POSITION), _vector(s, FORCE), STATE + s.free, cast(s.settings[DENSE], "i")
+    position, force, warped, slopes, curves = (_vector(s, k) for k in (POSITION, FORCE, WARP, SLOPE, CURVE))
+    free, dense, bent = STATE + s.free, cast(s.settings[DENSE], "i"), cast(s.settings[WARPED], "i")
+    stretch = Variable(cast(1.0, "f", LANES))
     with _blocks(s) as i:
-        total = Variable(_get(s.centre, i) + _get(s.scale, i) * _get(position, i))
+        y = Variable(_get(position, i))
+        with when(i < bent):
+            parameters = [_get(s.warps + k * s.padded, i) for k in range(len(IDENTITY))]
+            y.value, slope, curves[i] = warp(y.value, parameters, lambda x: intrinsic("sqrt", x))
+            slopes[i] = slope
+            stretch.value *= slope
+        warped[i] = y.value
+        total = Variable(_get(s.centre, i) + _get(s.scale, i) * y.value)
         with loop(smaller(dense, i + LANES)) as j:
-            total.value += _get(s.basis + j * s.padded, i) * position[j]
+            total.value += _get(s.basis + j * s.padded, i) * warped[j]
         free[i] = total.value
     return_if(FIRST == 0)
-    density = s.density(FIRST)
-    s.work[0] += select((FIRST & GRADIENT) != 0, s.gradient_cost, s.value_cost) + (dense + 2) * s.padded * 0.2
+    density = Variable(s.density(FIRST))
+    with when((bent > 0) & ((FIRST & VALUE) != 0)):
+        density.value += elementary.log(math.prod(stretch.value.lane(k) for k in range(LANES)))
+    s.work[0] += select((FIRST & GRADIENT) != 0, s.gradient_cost, s.value_cost) + (dense + 2) * s.padded * 0.2 + 12.0 * bent
     with when((FIRST & GRADIENT) != 0):
         gradient = STATE + s.gradient
         with _blocks(s) as i:
             force[i] = _get(s.scale, i) * _get(gradient, i)
         with loop(dense) as j:
             force[j] = _dot(s, s.basis + j * s.padded, gradient, j & -LANES)
+        with loop(0, bent, LANES) as i:
+            force[i] = _get(force, i) * _get(slopes, i) + _get(curves, i)
         s.work[0] += 60.0 + (dense + 8) * s.padded * 0.2 + 4.0 * dense
-    return density
+    return density.value
 
 
 def _step(s: Fields, size: Value, cos: Value, sin: Value, parts: Value | int) -> tuple[Value, Value]:
@@ -124,12 +141,16 @@ def _step(s: Fields, size: Value, cos: Value, sin: Value, parts: Value | int) ->
 
 def _launch(s: Fields) -> tuple[Value, Value, Value, Value]:
     """Start from the current point with a new momentum. Returns minus the energy, a jittered step, its cos and sin."""
-    _copy(s, _vector(s, POSITION), s.current, 2)
     with when(s.settings[STALE] != 0.0):
-        s.settings[LOG_DENSITY], s.settings[STALE] = s.evaluate(VALUE | GRADIENT), 0.0
-        _copy(s, s.current, _vector(s, POSITION), 2)
+        s.refresh()
+    _copy(s, _vector(s, POSITION), s.current, 2)
     start = s.settings[LOG_DENSITY] - 0.5 * _fill_normal(s, _vector(s, MOMENTUM))
-    size = elementary.exp(s.settings[LOG_STEP]) * (0.75 + 0.35 * uniform())
+    caution = Variable(1.0)
+    size = elementary.exp(s.settings[LOG_STEP]) * (0.8 + 0.3 * uniform())
+    # Now and then a much smaller step, for narrow places where the usual one is always rejected.
+    with when(uniform() < _CAUTIOUS_SHARE):
+        caution.value = elementary.exp(-2.0 * uniform())
+    size *= caution.value
     s.work[0] += 250.0 + 18.0 * s.size
     return start, size, libm("cos", size), libm("sin", size)
 
@@ -142,19 +163,19 @@ def _note_failure(s: Fields, density: Value, change: Value) -> None:
 
 @Driver
 def no_u_turn(s: Fields) -> Any:
-    settings, moving, momentum, partial = s.settings, _vector(s, POSITION), _vector(s, MOMENTUM), _vector(s, PARTIAL)
+    settings, moving, momentum = s.settings, _vector(s, POSITION), _vector(s, MOMENTUM)
     start, size, cos, sin = _launch(s)
     _copy(s, _vector(s, LEFT), moving, 3)
     _copy(s, _vector(s, RIGHT), moving, 3)
-    _copy(s, _vector(s, TOTAL), momentum)
+    _copy(s, _vector(s, STACK + 2), momentum)
     weight, acceptance, steps, stop = Variable(1.0), Variable(0.0), Variable(0.0), Variable(False)
     with loop(cast(settings[DEPTH], "i")) as depth:
         forwards = uniform() < 0.5
         end, sign = _vector(s, select(forwards, RIGHT, LEFT)), select(forwards, 1.0, -1.0)
         _copy(s, moving, end, 3)
-        with _blocks(s) as i:
-            partial[i] = cast(0.0, "f", LANES)
-        new_weight, proposed, top = Variable(0.0), Variable(0.0), Variable(0)
+        _copy(s, _vector(s, STACK), _vector(s, select(forwards, LEFT, RIGHT) + MOMENTUM))
+        _copy(s, _vector(s, STACK + 1), momentum)
+        new_weight, proposed, top = Variable(0.0), Variable(0.0), Variable(STACK)
         with loop(1 << depth) as n:
             density, kinetic = _step(s, sign * size, cos, sign * sin, VALUE | GRADIENT)
             change = density - kinetic - start
@@ -169,57 +190,54 @@ def no_u_turn(s: Fields) -> Any:
             with when(uniform() * new_weight.value < leaf):
                 _copy(s, _vector(s, PROPOSAL), moving, 2)
                 proposed.value = density
-            # An even leaf opens subtrees, whose first momentum and earlier sum wait on a stack. An odd leaf closes some.
-            with when((n & 1) == 0):
-                _copy(s, _vector(s, CHECKPOINTS + 2 * top.value), momentum)
-                _copy(s, _vector(s, CHECKPOINTS + 2 * top.value + 1), partial)
-                top.value += 1
+            top.value += 3
             with _blocks(s) as i:
-                partial[i] = _get(partial, i) + _get(momentum, i)
+                for k in range(3):
+                    _vector(s, top.value + k)[i] = _get(momentum, i)
+            # Each trailing 1 in the leaf's number completes a subtree.
             closing = Variable(n)
             with repeat():
-                leave_if((closing.value & 1) == 0)
-                first = _vector(s, CHECKPOINTS + 2 * (top.value - 1))
-                stop.value |= _turned(s, partial, first + s.padded, -1.0, first, momentum)
+                leave_if(((closing.value & 1) == 0) | stop.value)
+                top.value -= 3
+                stop.value = _merge(s, top.value)
                 closing.value >>= 1
-                top.value -= closing.value & 1
             leave_if(stop.value)
         leave_if(stop.value)
         with when(uniform() * weight.value < new_weight.value):
             _copy(s, s.current, _vector(s, PROPOSAL), 2)
             settings[LOG_DENSITY] = proposed.value
         weight.value += new_weight.value
+        leave_if(_merge(s, STACK))
         _copy(s, end, moving, 3)
-        total = _vector(s, TOTAL)
-        leave_if(_turned(s, total, partial, 1.0, _vector(s, LEFT + MOMENTUM), _vector(s, RIGHT + MOMENTUM)))
-        with _blocks(s) as i:
-            total[i] = _get(total, i) + _get(partial, i)
-    s.work[0] += steps.value * (90.0 + 1.5 * s.padded)
+    s.work[0] += steps.value * (120.0 + 2.0 * s.padded)
     with when(FIRST != 0):
         settings[ADAPTED] += 1.0
-        rate = 2.5 * libm("pow", settings[ADAPTED] + 1.0, -0.65)
+        rate = 2.5 * libm("pow", settings[ADAPTED] + 1.0, -0.7)
         change = rate * (acceptance.value / steps.value - _TARGET_ACCEPTANCE)
         settings[LOG_STEP] = larger(smaller(settings[LOG_STEP] + change, math.log(LONGEST_STEP)), -30.0)
-        settings[STEPS] += steps.value
-        settings[TREES] += 1.0
     return 0.0
 
 
-def _turned(s: Fields, base: Array, other: Array, sign: float, first: Array, last: Array) -> Value:
-    """Whether the summed momentum, `base + sign * other`, points against that at either end."""
-    along_first, along_last = _zero(), _zero()
+def _merge(s: Fields, at: Value | int) -> Value:
+    """Join two neighbouring subtrees on the stack. True if the whole turns back, or either does with one more point.
+
+    Without those last two tests, an orbit that closes on itself between the checks would go on to the greatest depth.
+    """
+    vectors, dots = [_vector(s, at + k) for k in range(6)], [_zero() for _ in range(6)]
     with _blocks(s) as i:
-        total = _get(base, i) + sign * _get(other, i)
-        along_first.value += total * _get(first, i)
-        along_last.value += total * _get(last, i)
-    return (along_first.value.total() <= 0.0) | (along_last.value.total() <= 0.0)
+        first, last, total, next_first, next_last, next_total = (_get(vector, i) for vector in vectors)
+        spans = ((total + next_total, first, next_last), (total + next_first, first, next_first), (last + next_total, last, next_last))
+        for dot, product in zip(dots, (span * end for span, *ends in spans for end in ends), strict=True):
+            dot.value += product
+        vectors[1][i], vectors[2][i] = next_last, total + next_total
+    return reduce(or_, [dot.value.total() <= 0.0 for dot in dots])
 
 
 @Driver
 def trajectory(s: Fields) -> Any:
-    """Hamiltonian Monte Carlo for a random time near `LENGTH`. Returns whether it moved."""
+    """Hamiltonian Monte Carlo for a random number of steps near `LENGTH`. Returns whether it moved."""
     start, size, cos, sin = _launch(s)
-    steps = cast(smaller(s.settings[LENGTH] * (0.75 + 0.5 * uniform()) / size + uniform(), 2.0**MOST_DEPTH), "i")
+    steps = cast(s.settings[LENGTH] * (0.75 + 0.5 * uniform()) + uniform(), "i")
     steps, density, change = larger(steps, 1), Variable(0.0), Variable(0.0)
     with loop(steps) as n:
         density.value, kinetic = _step(s, size, cos, sin, select(n == steps - 1, VALUE | GRADIENT, GRADIENT))
@@ -249,28 +267,36 @@ def _jump(s: Fields) -> Value:
     with when(moved):
         _copy(s, s.current, position)
         s.settings[LOG_DENSITY], s.settings[STALE] = density, 1.0
+    s.settings[JUMPS] += 1.0
+    s.settings[LANDINGS] += moved
     s.work[0] += 220.0 + 18.0 * s.size
     return moved
 
 
 @Driver
 def locate(s: Fields) -> Any:
-    """Find the current point from the unknowns' values."""
+    """Find the current point from the unknowns' values, supposing that nothing is warped."""
     s.unconstrain()
-    rest, position = _vector(s, FREE), _vector(s, POSITION)
+    rest = _vector(s, WARP)
     with loop(s.size) as i:
         rest[i] = STATE[s.free + i] - s.centre[i]
     with loop(s.size) as j:
         dense = j < cast(s.settings[DENSE], "i")
         with when(~dense):
-            position[j] = rest[j] / s.scale[j]
+            s.current[j] = rest[j] / s.scale[j]
         with when(dense):
-            position[j] = w = rest[j] / s.basis[j * s.padded + j]
+            s.current[j] = w = rest[j] / s.basis[j * s.padded + j]
             with _blocks(s, j & -LANES) as i:
                 rest[i] = _get(rest, i) - w * _get(s.basis + j * s.padded, i)
-    s.settings[LOG_DENSITY], s.settings[STALE] = s.evaluate(VALUE | GRADIENT), 0.0
-    _copy(s, s.current, position, 2)
     s.work[0] += s.placing_cost
+
+
+@Driver
+def refresh(s: Fields) -> Any:
+    """Compute the density and the gradient at the current point."""
+    _copy(s, _vector(s, POSITION), s.current)
+    s.settings[LOG_DENSITY], s.settings[STALE] = s.evaluate(VALUE | GRADIENT), 0.0
+    _copy(s, s.current, _vector(s, POSITION), 2)
 
 
 @Driver
@@ -279,6 +305,7 @@ def transition(s: Fields) -> Any:
     s.work[0] = 0.0
     with when(s.alone == 0):
         s.locate()
+        s.refresh()
     # Where rounding has put the values on the edge of their support, there is no point to start from.
     return_if(~(abs(s.settings[LOG_DENSITY]) < math.inf), s.work[0])
     placed, tree = Variable(False), uniform() < s.settings[NUTS_SHARE]

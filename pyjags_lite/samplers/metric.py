@@ -21,6 +21,11 @@ class Metric:
     scale: np.ndarray
     basis: np.ndarray
 
+    def whiten(self, draws: np.ndarray) -> np.ndarray:
+        dense, offsets = len(self.basis), draws - self.centre
+        top = offsets[:, :dense] @ np.linalg.inv(self.basis[:, :dense])
+        return np.hstack([top, (offsets[:, dense:] - top @ self.basis[:, dense:]) / self.scale[dense:]])
+
 
 def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
     values, vectors = np.linalg.eigh(matrix)
@@ -43,6 +48,16 @@ def _ratio(draws: np.ndarray, gradients: np.ndarray) -> np.ndarray:
     """Each column's scale. Where the density is flat, the draws' own spread."""
     spread, steepness = np.sqrt(_squares(draws) / len(draws)), np.sqrt(_squares(gradients) / len(draws))
     return np.where(spread * steepness > 1e-12, np.sqrt(spread / steepness), np.maximum(spread, 1e-3))
+
+
+def usual_rows(gradients: np.ndarray) -> np.ndarray:
+    """All but the few draws whose gradient is so steep that it would decide a fit alone."""
+    if len(gradients) < 20:
+        return np.arange(len(gradients))
+    with np.errstate(all="ignore"):
+        sizes = abs(gradients - gradients.mean(axis=0))
+        some = np.sort(sizes[:: max(1, len(sizes) // 40)], axis=0)
+        return np.flatnonzero(~(sizes > 12 * some[int(0.8 * len(some))]).any(axis=1))
 
 
 def fit_metric(draws: np.ndarray, gradients: np.ndarray, dense: int) -> Metric | None:

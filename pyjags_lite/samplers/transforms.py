@@ -64,6 +64,7 @@ class Transform:
         self.unconstrain: list[Stage] = []
         self.jacobians: list[Stage] = []
         self._used = 0
+        self.curved = np.ones(self.size, dtype=bool)  # logs and logits, whose scale cannot be far above 1
         self._effects: list[np.ndarray] = [np.zeros((6, 0), dtype=np.int64)]
         # A map may depend on other unknowns, but not on one that has been summed out.
         self._hidden = space.marks(summed_out)
@@ -144,6 +145,7 @@ class Transform:
             free, inverse = shrinkage * centre + (shift + scale * free), (inverse - shrinkage * centre - shift) / scale
             self.jacobians.append(Stage.summing(rows, -0.5 * log(total)))
         value = free
+        self.curved[cells - self.free[0]] = low is not None or high is not None or prior is not None
         if low is not None and high is not None:
             free = moderate(free)
             value = low + (high - low) * ilogit(free)
