@@ -7,3 +7,4 @@ _ROOT = _PACKAGE if (_PACKAGE / "grammar").is_dir() else _PACKAGE.parent
 
 GRAMMAR = _ROOT / "grammar"
 MODELS = _ROOT / "models"
+LECTURES = _ROOT / "docs" / "lectures"
