@@ -58,7 +58,7 @@ def data(data: bytes, scratch: Path) -> None:
     attempt(files.read_data, path)
     attempt(files.gather_data, path)
     text = data[1:].decode(errors="replace")
-    attempt(files.document_lists, Span(Source(text), 0, len(text)))
+    attempt(files.document_blocks, Span(Source(text), 0, len(text)))
 
 
 def script(data: bytes, scratch: Path) -> None:

@@ -12,22 +12,23 @@ from ..errors import ModelError, did_you_mean
 from ..expr import const, is_nan, load
 from ..graph.build import Graph
 from ..graph.nodes import Nodes, Role
-from ..graph.scope import Scope, check_rank
+from ..graph.references import check_range, check_rank
+from ..graph.scope import Scope
 from ..graph.subscripts import Axis, select
 from ..graph.variables import Rows
 from ..kernels.emit import Kernel, steps_of
 from ..kernels.fuse import Fuser
 from ..plates.steps import Output, Stage, addresses_of
 from ..samplers.posterior import Posterior
-from ..syntax import parse_target
+from ..syntax import ast, parse_target
 
 DEVIANCE = "deviance"
 
 
 def default_names(graph: Graph) -> list[str]:
     """Every variable with a `~` relation and no observed element."""
-    names = [nodes.variable.name for nodes in graph.plates if not nodes.variable.given.any()]
-    return list(dict.fromkeys(names))
+    drawn = [x.name for x in graph.statements if isinstance(x.relation, ast.Stochastic) and x.rows.count]
+    return [name for name in dict.fromkeys(drawn) if not graph.variables[name].given.any()]
 
 
 def choose(graph: Graph, names: Sequence[str]) -> tuple[Saved, ...]:
@@ -53,7 +54,7 @@ def choose(graph: Graph, names: Sequence[str]) -> tuple[Saved, ...]:
                 scope.axis(subscript, "An index to save") if subscript else Axis(np.array([1]), np.array([extent]))
             )
             if subscript:
-                scope.check_range(variable, k, axes[-1], subscript, target.span)
+                check_range(scope, variable, k, axes[-1], subscript, target.span)
         chosen = select(variable.shape, axes, np.array([0]))[0]
         chosen = chosen[(variable.given | variable.related)[chosen]]
         if not len(chosen):

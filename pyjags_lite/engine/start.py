@@ -14,8 +14,7 @@ from ..errors import ModelError, ModelWarning, did_you_mean
 from ..expr import Expr, const, evaluate, exp, floor, ilogit, is_nan, load, log, maximum, minimum, sqrt, take, where
 from ..graph import faults
 from ..graph.nodes import Nodes, Role
-from ..graph.scope import number_words, others
-from ..graph.variables import shape_words
+from ..graph.words import number_words, others, shape_words
 from ..kernels.emit import Once
 from ..kernels.fuse import Fuser
 from ..library import truncation
@@ -29,6 +28,7 @@ from ..samplers.cones import run
 from ..samplers.constraints import Equation, solve, systems
 from ..samplers.lines import HIGH, LOW, START, Walker, lines_for, put_back, score_at, take_up
 from ..samplers.posterior import Posterior, fixed_bounds, inside
+from ..syntax import ast
 
 _JITTERS = (1.0, 0.3, 0.03, 0.001)
 _MOST_ROUNDS, _MOST_CYCLES = 6000, 1e10
@@ -103,7 +103,8 @@ class Starter:
         """A user's initial values, checked, as a value or NaN for each unknown."""
         graph, space = self._posterior.graph, self._space
         values = np.full(space.size, np.nan)
-        stochastic = space.marks(*(x.addresses.ravel() for x in graph.plates if x.role is not Role.OBSERVED))
+        drawn = [x for x in graph.statements if isinstance(x.relation, ast.Stochastic) and x.rows.count]
+        stochastic = space.marks(*(graph.variables[x.name].addresses[x.cells.addresses] for x in drawn))
         for name, array in inits.items():
             if (variable := graph.variables.get(name)) is None:
                 hint = did_you_mean(name, graph.variables)

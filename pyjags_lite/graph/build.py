@@ -17,7 +17,7 @@ from ..plates.order import CycleError, components, in_order, restrict, spread
 from ..plates.space import Space
 from ..plates.steps import Linked, Stage, addresses_of, touching
 from ..syntax import ast
-from . import censoring, faults, indices, relations
+from . import bounds, censoring, faults, indices, relations, totals, transformations
 from .layout import Layout, inputs, names_in
 from .names import Dialect, Names
 from .nodes import Nodes, Role
@@ -99,8 +99,10 @@ def build_graph(
 def _generated(graph: Graph, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """The data that a data block defines."""
     if sampled := graph.with_role(Role.SAMPLED):
-        raise ModelError(f"{sampled[0].name(0)} cannot be drawn in the data block, which only samples forwards.",
-                         sampled[0].relation.span)  # fmt: skip
+        raise ModelError(
+            f"{sampled[0].name(0)} cannot be drawn in the data block, which only samples forwards.",
+            sampled[0].relation.span,
+        )
     defined = [variable for variable in graph.variables.values() if variable.statements]
     program = Fuser(graph.space, graph.forward_draws, optimise=False).computing([x.addresses for x in defined])
     run, state = Once(program), graph.space.state()
@@ -138,15 +140,19 @@ def _build(
             if group[0] in data:
                 layout.declared_shape(group[0])
             continue
-        layout.place({name: defining[name] for name in group if name in defining})
+        overlaps = layout.place({name: defining[name] for name in group if name in defining})
         members = [statement for name in group for statement in defining.get(name, [])]
-        start = len(names.space.definitions)
-        new = [nodes for statement in members for nodes in relations.build(names, statement)]
+        start, names.hidden = len(names.space.definitions), []
+        built = transformations.observe(names, overlaps, defining)
+        new = [nodes for statement in members if statement not in built for nodes in relations.build(names, statement)]
+        new += names.hidden
         if len(group) > 1 or dependence.has_edge(group[0], group[0]):
-            _resolve_recursion(names, start, new)
+            new = _resolve_recursion(names, start, new)
         for statement in members:
             relations.check_constants(names, statement)
         plates += new
+    names.hidden = None
+    plates = totals.solve_nonlinear(names.space, plates)
     plates = _assign_roles(names.space, plates)
     indices.check(names, plates)
     sampled = [nodes for nodes in plates if nodes.role is Role.SAMPLED]
@@ -164,7 +170,7 @@ def _build(
     )
 
 
-def _resolve_recursion(names: Names, start: int, plates: list[Nodes]) -> None:
+def _resolve_recursion(names: Names, start: int, plates: list[Nodes]) -> list[Nodes]:
     """Among variables that feed each other, refuse a cycle of elements, and compute the elements that are constant."""
     space = names.space
     definitions = space.definitions[start:]
@@ -172,7 +178,11 @@ def _resolve_recursion(names: Names, start: int, plates: list[Nodes]) -> None:
     try:
         ordered = in_order([*definitions, *unknown], space.size)
     except CycleError as error:
-        raise _cycle(names, error.args[0]) from None
+        looser = [part for nodes in plates for part in bounds.loosened(nodes)]
+        if len(looser) == len(plates) or names.dialect.name == "jags":
+            raise _cycle(names, error.args[0]) from None
+        names.dialect.evidence.append("nodes that bound each other")
+        return _resolve_recursion(names, start, looser)
     written = space.marks(*(touched for step in definitions for touched in step.writes))
     varying = ~space.known[: space.size] & ~written
     spread(ordered, varying)
@@ -180,6 +190,7 @@ def _resolve_recursion(names: Names, start: int, plates: list[Nodes]) -> None:
         steps = [restrict(step, np.flatnonzero(~touching(step.writes, varying, step.rows))) for step in definitions]
         Once(in_order([step for step in steps if step.rows], space.size))(space.values)
         space.fix(fixed, space.values[fixed])
+    return plates
 
 
 def _cycle(names: Names, addresses: list[int]) -> ModelError:
@@ -187,9 +198,11 @@ def _cycle(names: Names, addresses: list[int]) -> ModelError:
     path = [variable.element(cell) for variable, cell in found]
     shown = " -> ".join([*path[:_SHOWN_ON_CYCLE], *["..."] * (len(path) > _SHOWN_ON_CYCLE), path[0]])
     definer = found[0][0].definer(found[0][1])
-    return ModelError(f"{path[0]} depends on itself: {shown}, where each is a parent of the next.",
-                      definer and definer[0].relation.span,
-                      "Relations are definitions, not steps in time, so give each new value its own name or index.")  # fmt: skip
+    return ModelError(
+        f"{path[0]} depends on itself: {shown}, where each is a parent of the next.",
+        definer and definer[0].relation.span,
+        "Relations are definitions, not steps in time, so give each new value its own name or index.",
+    )
 
 
 def _assign_roles(space: Space, plates: list[Nodes]) -> list[Nodes]:

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..expr import Expr, column, where
 from ..plates.order import restrict
+from .bounds import restrict_support
 from .nodes import Nodes
-from .relations import restrict_support
 
 
 def _limits(nodes: Nodes) -> tuple[Expr, Expr] | None:

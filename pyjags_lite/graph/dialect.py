@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,29 +33,37 @@ def load_graph(text: str, name: str, dataset: Dataset, rng: np.random.Generator,
     if program.trailer and (document.data or document.inits):
         reading.allow(program.trailer, "a list after the model", "Move the data and initial values to their own files.")
     data = load_data([dataset, *document.data]).arrays(used)
-    notes = document.notes
-    if not program.ambiguous_ranges:
-        return Loaded(build_graph(program, data, rng, reading), used, document.inits, notes)
+    as_winbugs, reason = dialect == "winbugs", "as asked"
     if dialect == "auto":
         graph, as_winbugs, reason = _either_reading(program, data, rng, reading)
     else:
-        graph, as_winbugs, reason = build_graph(program, data, rng, reading), dialect == "winbugs", "as asked"
-    return Loaded(graph, used, document.inits, [*notes, _range_note(program.ambiguous_ranges, as_winbugs, reason)])
+        graph = build_graph(program, data, rng, reading)
+    notes = [*document.notes]
+    if program.ambiguous_ranges:
+        meaning = "1:k-1 means 1:(k-1)" if as_winbugs else "1:k-1 means (1:k)-1"
+        notes.append(_note(program.ambiguous_ranges, as_winbugs, reason, meaning))
+    if reading.intervals and dialect == "auto":
+        meaning = "it only restricts the value" if as_winbugs else "it truncates, as T(,) does"
+        notes.append(_note(list(dict.fromkeys(reading.intervals)), as_winbugs, reason, meaning))
+    return Loaded(graph, used, document.inits, notes)
 
 
 def _either_reading(
     program: ast.Program, data: dict[str, np.ndarray], rng: np.random.Generator, reading: Dialect
 ) -> tuple[Graph, bool, str]:
-    """The graph, whether its ranges were read as in WinBUGS, and why."""
-    failure, source = None, program.ambiguous_ranges[0].source
+    """The graph, whether it was read as in WinBUGS, and why."""
+    failure = None
     try:
         graph = build_graph(program, data, rng, reading)
-        if not reading.evidence:
+        if not (reading.evidence and (program.ambiguous_ranges or reading.intervals)):
             return graph, False, "since nothing in the model is particular to WinBUGS"
     except ModelError as error:
+        if not program.ambiguous_ranges:
+            raise
         failure = error
     try:
-        graph = build_graph(parse(source.text, source.name, "winbugs"), data, rng, reading)
+        source = (*program.ambiguous_ranges, *reading.intervals)[0].source
+        graph = build_graph(parse(source.text, source.name, "winbugs"), data, rng, replace(reading, censors=True))
     except ModelError as error:
         # A failure at one of these ranges is the first reading's doing, so the second has found the real fault.
         place = failure.span if failure else None
@@ -65,8 +74,6 @@ def _either_reading(
     return graph, True, "since the model does not compile otherwise"
 
 
-def _range_note(ranges: tuple[Span, ...], as_winbugs: bool, reason: str) -> str:
-    first, more = ranges[0], f" (and {len(ranges) - 1} more)" * (len(ranges) > 1)
-    rule = "WinBUGS, with the colon last" if as_winbugs else "JAGS, with the colon first"
-    example = "1:(k-1)" if as_winbugs else "(1:k)-1"
-    return f"{first.text} on line {first.line}{more} is read as in {rule}, {reason}: 1:k-1 means {example}."
+def _note(places: Sequence[Span], as_winbugs: bool, reason: str, meaning: str) -> str:
+    first, more = places[0], f" (and {len(places) - 1} more)" * (len(places) > 1)
+    return f"{first.text} on line {first.line}{more} is read as in {'WinBUGS' if as_winbugs else 'JAGS'}, {reason}: {meaning}."

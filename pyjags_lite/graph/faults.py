@@ -8,8 +8,11 @@ from ..errors import ModelError
 from ..expr import Expr, const, evaluate, load
 from ..library.declare import Argument
 from ..plates.tensor import Tensor
+from .causes import causes
+from .names import Names
 from .nodes import Nodes, Role, Rule, every
-from .scope import Names, Scope, number_words, others
+from .scope import Scope
+from .words import number_words, others
 
 _SHOWN = 8
 
@@ -39,7 +42,7 @@ def describe(names: Names, nodes: Nodes, rule: Rule | None, bad: np.ndarray, sta
         message = f"{name} {verb} {value}, but under {call.name} it {rule.words}."
     elif rule.subject:
         message = f"The {rule.subject} of {name} ~ {call.name} is {shown.pop(rule.subject)}, but it {rule.words}."
-        if not call.keywords:
+        if not call.keywords and len(call.arguments) >= len(distribution.parameters):
             arguments = [call.arguments[list(distribution.parameters).index(rule.subject)]]
             span = arguments[0].span
     else:
@@ -49,7 +52,7 @@ def describe(names: Names, nodes: Nodes, rule: Rule | None, bad: np.ndarray, sta
     if known := [f"{label} = {words}" for label, words in shown.items() if words is not None]:
         message += f" Here {', '.join(known)}."
     scope = Scope(names, nodes.statement.rows)
-    message += "".join(dict.fromkeys(scope.causes(argument, nodes.passes[row]) for argument in arguments))
+    message += "".join(dict.fromkeys(causes(scope, argument, nodes.passes[row]) for argument in arguments))
     from_zero = value == "0" and distribution.support.whole and distribution.support.lower == 1
     return ModelError(
         message + others(len(bad)), span, "If these codes count from 0, add 1 to them." if from_zero else ""
@@ -74,5 +77,8 @@ def check_fixed(names: Names, nodes: Nodes) -> None:
             raise describe(names, nodes, rule, np.flatnonzero(np.broadcast_to(passed.data, nodes.rows) == 0), None)
     space = nodes.space
     if len(bad := np.flatnonzero((space.lower[nodes.addresses] > space.upper[nodes.addresses]).any(axis=1))):
-        raise ModelError(f"{nodes.name(bad[0])} has no possible value: its bounds, and any censoring, leave nothing "
-                         f"between them.{others(len(bad))}", nodes.relation.span)  # fmt: skip
+        raise ModelError(
+            f"{nodes.name(bad[0])} has no possible value: its bounds, and any censoring, leave nothing "
+            f"between them.{others(len(bad))}",
+            nodes.relation.span,
+        )

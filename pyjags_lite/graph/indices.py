@@ -7,9 +7,10 @@ import numpy as np
 from ..errors import ModelError
 from ..expr import column, const, references, substitute
 from ..kernels.fuse import Fuser
+from .causes import causes
+from .names import Names
 from .nodes import Nodes, Role
-from .scope import Names, number_words
-from .variables import shape_words
+from .words import number_words, shape_words
 
 
 def check(names: Names, plates: list[Nodes]) -> None:
@@ -25,8 +26,11 @@ def check(names: Names, plates: list[Nodes]) -> None:
             if not all(x.op == "load" and stochastic[x.data].all() for x in loads):
                 continue
             if not value.whole and not all(x.whole for x in loads):
-                raise ModelError(f"{subscript.span.text} is continuous, so it cannot be an index of {variable.name}.",
-                                 subscript.span, "Use a discrete distribution such as dcat, or trunc() or round().")  # fmt: skip
+                raise ModelError(
+                    f"{subscript.span.text} is continuous, so it cannot be an index of {variable.name}.",
+                    subscript.span,
+                    "Use a discrete distribution such as dcat, or trunc() or round().",
+                )
             if len(loads) > 1 or not all(x.whole for x in loads):
                 continue
             for ends in (space.lower, space.upper):
@@ -36,7 +40,10 @@ def check(names: Names, plates: list[Nodes]) -> None:
                 # Without both ends the index is unbounded, and a stray value is rejected as the chain runs.
                 if len(bad) and all(x.upper < 1e15 and x.lower > -1e15 for x in loads):
                     row, stray = rows[bad[0]], reached[bad[0]]
-                    raise ModelError(f"The index {subscript.span.text} {'can be' if loads else 'is'} {number_words(stray)}"
-                                     f"{scope.rows.where(row)}, but {variable.name} has {shape_words(variable.shape)}."
-                                     f"{scope.causes(subscript, row)}", node.span,
-                                     "Indices start at 1, so add 1 to it." if stray == 0 else "")  # fmt: skip
+                    raise ModelError(
+                        f"The index {subscript.span.text} {'can be' if loads else 'is'} {number_words(stray)}"
+                        f"{scope.rows.where(row)}, but {variable.name} has {shape_words(variable.shape)}."
+                        f"{causes(scope, subscript, row)}",
+                        node.span,
+                        "Indices start at 1, so add 1 to it." if stray == 0 else "",
+                    )

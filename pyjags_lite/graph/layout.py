@@ -4,17 +4,30 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import ModelError
 from ..plates.tables import Cells, expand, starts_of
 from ..syntax import ast
-from .scope import Names, Scope, Unsized, at, check_rank, others
+from .names import Names, Unsized
+from .references import check_range, check_rank
+from .scope import Scope
 from .subscripts import Axis, select
-from .variables import Rows, Statement, Variable, refuse_if_huge, shape_words
+from .variables import Rows, Statement, Variable, refuse_if_huge
+from .words import at, others, shape_words
 
-Measure = Callable[[Statement], np.ndarray]  # the dimensions of a statement's right side, a row a pass
+Measure = Callable[[Statement], np.ndarray]  # the dimensions of a statement's right side, at their largest
+
+
+class Overlap(NamedTuple):
+    """Cells that have both a `<-` and a `~`, and the error to raise unless that is a data transformation."""
+
+    computing: Statement
+    drawing: Statement
+    cells: np.ndarray
+    error: ModelError
 
 
 def names_in(*roots: ast.Expression | None) -> Iterator[ast.Name]:
@@ -50,6 +63,7 @@ class Layout:
     def __init__(self, names: Names, declarations: dict[str, ast.Target], measure: Measure) -> None:
         self._names, self._declarations, self._measure = names, declarations, measure
         self._passes: dict[int, Rows] = {}
+        self._overlaps: list[Overlap] = []
 
     def _rows(self, loops: Sequence[ast.Loop]) -> Rows:
         rows = Rows()
@@ -78,15 +92,17 @@ class Layout:
             shape.append(int(axis.first[0]))
         given = self._names.variables.get(name)
         if given and [n for n in given.shape if n != 1] != [n for n in shape if n != 1]:
-            raise ModelError(f"{name} is declared with {shape_words(shape)}, but has {shape_words(given.shape)} in the data.",
-                             declaration.span)  # fmt: skip
+            raise ModelError(
+                f"{name} is declared with {shape_words(shape)}, but has {shape_words(given.shape)} in the data.",
+                declaration.span,
+            )
         if given and shape:
             given.shape = tuple(shape)
         return tuple(shape) or (1,)
 
-    def place(self, group: dict[str, list[Statement]]) -> None:
+    def place(self, group: dict[str, list[Statement]]) -> list[Overlap]:
         """Lay out variables that depend on each other. A size that comes from a right side may have to wait."""
-        waiting, scalars = dict(group), False
+        waiting, scalars, self._overlaps = dict(group), False, []
         while waiting:
             stuck = []
             for name, statements in list(waiting.items()):
@@ -96,10 +112,14 @@ class Layout:
                 except Unsized as unsized:
                     stuck.append(unsized.args[0])
             if stuck and len(waiting) == len(group) and scalars:
-                raise ModelError(f"The size of {stuck[0].span.text} is needed here, but depends on this relation.", stuck[0].span,
-                                 "Loop bounds and indices on the left must be fixed by the data. `var` can declare a size.")  # fmt: skip
+                raise ModelError(
+                    f"The size of {stuck[0].span.text} is needed here, but depends on this relation.",
+                    stuck[0].span,
+                    "Loop bounds and indices on the left must be fixed by the data. `var` can declare a size.",
+                )
             # Bare names that wait for each other are scalars on a cycle, which is reported once they are built.
             scalars, group = len(waiting) == len(group), dict(waiting)
+        return self._overlaps
 
     def _place(self, name: str, statements: list[Statement], scalars: bool) -> None:
         shape = self.declared_shape(name)
@@ -137,14 +157,14 @@ class Layout:
                 f"{second.text} has a different number of indices from {first.text} on line {first.line}.", second
             )
         if not ranks:
-            return (1,) if scalars else tuple(self._measure(next(iter(targets)))[0].tolist())
+            return (1,) if scalars else tuple(self._measure(next(iter(targets))).tolist())
         extents = np.zeros(next(iter(ranks)), dtype=np.int64)
         for axes in targets.values():
             for k, axis in enumerate(axes):
                 extents[k] = max(extents[k], 0 if axis is None else max(1, axis.extremes()[1].max()))
         for statement, axes in targets.items():
             if axes and not extents.all():
-                sizes = [n for n in self._measure(statement).max(axis=0).tolist() if n != 1]
+                sizes = [n for n in self._measure(statement).tolist() if n != 1]
                 free = [
                     k
                     for k, axis in enumerate(axes)
@@ -162,28 +182,40 @@ class Layout:
         for k, extent in enumerate(variable.shape):
             axis = given[k] if given else None
             if axis and target.subscripts and (subscript := target.subscripts[k]):
-                Scope(self._names, rows).check_range(variable, k, axis, subscript, target.span)
-            axes.append(axis or Axis(np.ones(rows.count, dtype=np.int64), np.full(rows.count, extent)))
+                check_range(Scope(self._names, rows), variable, k, axis, subscript, target.span)
+            axes.append(axis or Axis.whole(rows.count, extent))
         cells, owner, statement.dims = select(variable.shape, axes, np.arange(rows.count))
         marked = np.zeros(variable.size, dtype=bool)
         marked[cells] = True
-        if marked.sum() < len(cells) or (marked & variable.related).any():
-            _refuse_twice(variable, statement, cells, owner)
+        if marked.sum() < len(cells):
+            raise _twice_here(variable, statement, cells, owner)
+        for earlier in variable.statements if (marked & variable.related).any() else ():
+            if hasattr(earlier, "cells") and len(shared := np.flatnonzero(np.isin(cells, earlier.cells.addresses))):
+                error = _twice(variable, earlier, statement, cells[shared], owner[shared[0]])
+                if type(earlier.relation) is type(statement.relation):
+                    raise error
+                computing, drawing = sorted([earlier, statement], key=lambda x: isinstance(x.relation, ast.Stochastic))
+                self._overlaps.append(Overlap(computing, drawing, cells[shared], error))
         variable.related |= marked
         sizes = statement.dims.prod(axis=1)
         statement.cells = Cells(cells, starts_of(sizes), sizes)
 
 
-def _refuse_twice(variable: Variable, statement: Statement, cells: np.ndarray, owner: np.ndarray) -> None:
-    repeated = np.ones(len(cells), dtype=bool)
-    repeated[np.unique(cells, return_index=True)[1]] = False
-    bad = np.flatnonzero(repeated | variable.related[cells])
-    element, rows, span = variable.element(cells[bad[0]]), statement.rows, statement.relation.target.span
-    if earlier := variable.definer(cells[bad[0]]):
-        first = f"on line {earlier[0].relation.span.line}{earlier[0].rows.where(earlier[1])}"
-        hint = "Each element takes one relation. Leave it out of the loop, or use another name."
-    else:
-        first = f"here{rows.where(owner[np.argmax(cells == cells[bad[0]])])}"
-        hint = "Index it by the loop's counter, or move it out of the loop."
-    message = f"{element} is defined twice: {first}, and here{rows.where(owner[bad[0]])}."
-    raise ModelError(message + others(len(np.unique(cells[bad]))), span, hint)
+def _twice(variable: Variable, earlier: Statement, statement: Statement, cells: np.ndarray, row: int) -> ModelError:
+    rows, defined = earlier.cells.flat()
+    first = f"on line {earlier.relation.span.line}{earlier.rows.where(rows[np.argmax(defined == cells[0])])}"
+    return ModelError(
+        f"{variable.element(cells[0])} is defined twice: {first}, and here{statement.rows.where(row)}.{others(len(cells))}",
+        statement.relation.target.span,
+        "Each element takes one relation, so leave it out of one of them, or use another name.",
+    )
+
+
+def _twice_here(variable: Variable, statement: Statement, cells: np.ndarray, owner: np.ndarray) -> ModelError:
+    repeated = np.flatnonzero(np.bincount(cells) > 1)
+    first, second = (statement.rows.where(row) for row in owner[cells == repeated[0]][:2])
+    return ModelError(
+        f"{variable.element(repeated[0])} is defined twice: here{first}, and again{second}.{others(len(repeated))}",
+        statement.relation.target.span,
+        "Index it by the loop's counter, or move it out of the loop.",
+    )

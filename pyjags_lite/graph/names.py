@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from ..errors import ModelError, Span
@@ -13,6 +13,7 @@ from ..syntax import ast
 from .variables import Variable
 
 if TYPE_CHECKING:
+    from .nodes import Nodes
     from .scope import Scope
 
 DIALECTS = ("auto", "jags", "winbugs")
@@ -24,9 +25,14 @@ class Unsized(Exception):
 
 @dataclass(frozen=True)
 class Dialect:
-    """`evidence` collects what the model uses that only WinBUGS has."""
+    """`evidence` collects what the model uses that only WinBUGS has.
+
+    `intervals` collects each `I(,)` with fixed parameters and unknown bounds: truncation in JAGS, unless `censors`.
+    """
 
     name: str = "auto"
+    censors: bool = False
+    intervals: list[Span] = field(default_factory=list)
     evidence: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -55,3 +61,8 @@ class Names:
     offered: Mapping[str, Any] = field(default_factory=dict)  # every name in the data, for spelling hints
     indices: list[tuple[Scope, ast.Index, int, Expr, Variable]] = field(default_factory=list)  # stochastic ones
     dialect: Dialect = field(default_factory=Dialect)
+    hidden: list[Nodes] | None = field(default_factory=list)  # made since the builder last collected them
+
+    def on_trial(self) -> Names:
+        """For working out a value that will not become part of the graph."""
+        return replace(self, indices=[], hidden=None)

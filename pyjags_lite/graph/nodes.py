@@ -21,7 +21,7 @@ from .variables import Statement, Variable
 
 
 class Role(enum.Enum):
-    OBSERVED = "observed"
+    OBSERVED = "observed"  # has a value that is data, or that something else decides
     SAMPLED = "unknown"
     FORWARD = "forward"  # has no observed descendant, so it is drawn from its prior
 
@@ -56,8 +56,8 @@ class Nodes:
     passes: np.ndarray
     distribution: Distribution
     parameters: tuple[Argument, ...]
-    lower: Expr | None = None
-    upper: Expr | None = None
+    lower: Argument = None
+    upper: Argument = None
     censored: bool = False
     shape: tuple[int, ...] | None = None  # of a multivariate node
     role: Role = Role.SAMPLED
@@ -94,9 +94,11 @@ class Nodes:
 
     @cached_property
     def reads(self) -> list[Link]:
-        scalars = [x for x in (*self.parameters, self.lower, self.upper) if isinstance(x, Expr)]
-        arrays = [touched for x in self.parameters if isinstance(x, Tensor) for touched in x.reads()]
-        return [link(reference, self.rows) for reference in references(*scalars)] + arrays
+        arguments = (*self.parameters, self.lower, self.upper)
+        scalars = references(*(x for x in arguments if isinstance(x, Expr)))
+        arrays = [touched for x in arguments if isinstance(x, Tensor) for touched in x.reads()]
+        own = self.writes if self.role is Role.OBSERVED and len(self.unknowns) else []
+        return [link(reference, self.rows) for reference in scalars] + arrays + own
 
     @property
     def writes(self) -> list[Link]:

@@ -21,6 +21,10 @@ class Axis:
     counts: np.ndarray | None = None  # None for a scalar
     table: np.ndarray | None = None
 
+    @staticmethod
+    def whole(rows: int, extent: int) -> Axis:
+        return Axis(np.ones(rows, dtype=np.int64), np.full(rows, extent))
+
     def at(self, rows: np.ndarray, places: np.ndarray | int) -> np.ndarray:
         positions = self.first[rows] + places
         return positions if self.table is None else self.table[positions]
@@ -36,6 +40,19 @@ class Axis:
         return np.where(self.counts > 0, low, 1), np.where(self.counts > 0, high, 1)
 
 
+def without_ones(dims: np.ndarray) -> np.ndarray:
+    """Each row's extents other than 1, moved to the front, and padded with 1 to a common width."""
+    ordered = np.take_along_axis(dims, np.argsort(dims == 1, axis=1, kind="stable"), axis=1)
+    return ordered[:, : max(1, int((dims != 1).sum(axis=1).max(initial=0)))]
+
+
+def differing(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The rows in which two tables of dimensions differ, extents of 1 apart."""
+    a, b = without_ones(a), without_ones(b)
+    a, b = (np.pad(x, ((0, 0), (0, max(a.shape[1], b.shape[1]) - x.shape[1])), constant_values=1) for x in (a, b))
+    return (a != b).any(axis=1)
+
+
 def strides(shape: tuple[int, ...]) -> list[int]:
     return [math.prod(shape[:k]) for k in range(len(shape))]
 
@@ -46,8 +63,14 @@ def select(shape: tuple[int, ...], axes: list[Axis], rows: np.ndarray) -> tuple[
     dims = np.column_stack(free) if free else np.ones((len(rows), 1), dtype=np.int64)
     refuse_if_huge(dims.prod(axis=1, dtype=float).sum() / 2, "The elements selected here", None)
     owner, place = expand(dims.prod(axis=1)) if free else (np.arange(len(rows)), 0)
-    cells = sum(((axis.first[rows] - 1) * stride for axis, stride in zip(axes, strides(shape), strict=True) if axis.counts is None),
-                np.zeros(len(rows), dtype=np.int64))[owner]  # fmt: skip
+    cells = sum(
+        (
+            (axis.first[rows] - 1) * stride
+            for axis, stride in zip(axes, strides(shape), strict=True)
+            if axis.counts is None
+        ),
+        np.zeros(len(rows), dtype=np.int64),
+    )[owner]
     remaining = len(free)
     for axis, stride in zip(axes, strides(shape), strict=True):
         if axis.counts is not None:

@@ -24,12 +24,6 @@ def refuse_if_huge(count: float, what: str, span: Span | None) -> None:
         raise ModelError(f"{what} would number {count:,.0f}, and the limit is {MOST_CELLS:,}.", span)
 
 
-def shape_words(shape: Sequence[int]) -> str:
-    if len(shape) > 1:
-        return "dimensions " + " x ".join(map(str, shape))
-    return f"{math.prod(shape)} element{'' if math.prod(shape) == 1 else 's'}"
-
-
 @dataclass(frozen=True)
 class Rows:
     """The passes of a nest of loops: each counter's value in each."""

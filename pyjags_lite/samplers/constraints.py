@@ -4,63 +4,18 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass
 from fractions import Fraction
 
 import networkx as nx
 import numpy as np
 
-from ..errors import ModelError
-from ..expr import Expr, column, const, take
-from ..expr.algebra import ONE, linear
 from ..graph.nodes import Nodes, Role
-from ..library import find_function
+from ..graph.totals import SUMS, Equation, as_equations, no_move, shortfall
 from ..plates.space import Space
-from ..plates.steps import Stage
-from ..plates.tables import groups
 from .posterior import Posterior
 
 Direction = dict[int, float]  # address -> step
-_ALL_PAIRS_UP_TO = 12
-
-
-@dataclass(frozen=True)
-class Equation:
-    coefficients: dict[int, float]
-    total: float
-
-
-def _expand(space: Space, value: Expr, rows: int) -> list[Equation] | None:
-    """Each row of `value = 0` in terms of stochastic nodes, or None unless that is linear."""
-    coefficients: list[dict[int, float]] = [{} for _ in range(rows)]
-    constant, pending = np.zeros(rows), [(value, np.arange(rows), np.ones(rows))]
-    while pending:
-        value, owners, scale = pending.pop()
-        for atom, weight in linear(value).items():
-            weights = scale * weight
-            if atom is ONE:
-                np.add.at(constant, owners, weights)
-                continue
-            if atom.op != "load":
-                return None
-            addresses = column(atom, len(owners))
-            for some in groups(np.where(space.known[addresses], -2, space.owner[addresses])):
-                cells, owner = addresses[some], space.owner[addresses[some[0]]]
-                if space.known[cells[0]]:
-                    pending.append((const(space.values[cells]), owners[some], weights[some]))
-                elif owner < 0:
-                    for row, address, number in zip(
-                        owners[some].tolist(), cells.tolist(), weights[some].tolist(), strict=True
-                    ):
-                        coefficients[row][address] = coefficients[row].get(address, 0.0) + number
-                elif isinstance(step := space.definitions[owner], Stage):
-                    pending.append((take(step.outputs[0].value, space.row[cells]), owners[some], weights[some]))
-                else:
-                    return None
-    return [
-        Equation({a: c for a, c in row.items() if c}, -total)
-        for row, total in zip(coefficients, constant.tolist(), strict=True)
-    ]
+_ALL_PAIRS_UP_TO, _MOST_TRADES = 12, 200
 
 
 def equations(posterior: Posterior, own: bool = True) -> list[Equation]:
@@ -70,7 +25,7 @@ def equations(posterior: Posterior, own: bool = True) -> list[Equation]:
         structure = nodes.distribution.support.structure
         if own and nodes.role is Role.SAMPLED and structure in ("simplex", "zero sum"):
             found += _own_totals(nodes, 1.0 if structure == "simplex" else 0.0)
-        elif nodes.distribution.name in ("dsum", "sum") or structure == "fixed total":
+        elif nodes.distribution.name in SUMS or structure == "fixed total":
             found += _totals(nodes)
     return [equation for equation in found if equation.coefficients]
 
@@ -91,21 +46,13 @@ def _own_totals(nodes: Nodes, total: float) -> list[Equation]:
 
 def _totals(nodes: Nodes) -> list[Equation]:
     if nodes.distribution.observable:
-        function = find_function(nodes.distribution.name)
-        assert function
-        total = (
-            nodes.parameters[0].map(function.formula, *nodes.parameters)
-            if function.elementwise
-            else function.formula(*nodes.parameters)
-        )
-        found = _expand(nodes.space, nodes.elements(total) - nodes.elements(nodes.value), nodes.addresses.size)
-    else:
-        if nodes.role is Role.OBSERVED and nodes.parameters[-1].constant:
-            return []
-        found = _expand(nodes.space, nodes.value.sum() - nodes.parameters[-1], nodes.rows)
-    if found is None and (nodes.distribution.observable or nodes.role is Role.SAMPLED):
-        raise ModelError(f"No move can keep the total of {nodes.name(0)}, because it is not a linear function of "
-                         "stochastic nodes.", nodes.relation.span, "Give each term of the sum a distribution of its own.")  # fmt: skip
+        # A sum that is not linear has been solved for one of its terms.
+        return as_equations(nodes.space, shortfall(nodes), nodes.addresses.size) or []
+    if nodes.role is Role.OBSERVED and nodes.parameters[-1].constant:
+        return []
+    found = as_equations(nodes.space, nodes.value.sum() - nodes.parameters[-1], nodes.rows)
+    if found is None and nodes.role is Role.SAMPLED:
+        raise no_move(nodes)
     return found or []
 
 
@@ -126,7 +73,8 @@ def directions(system: list[Equation], whole: np.ndarray) -> list[Direction]:
             pairs = list(itertools.combinations(addresses, 2))
         else:
             pairs = [*itertools.pairwise(addresses), *itertools.pairwise(rng.permutation(addresses).tolist())]
-        return [_scaled({a: Fraction(weight[b]), b: -Fraction(weight[a])}, whole) for a, b in pairs]
+        moves = [_scaled({a: Fraction(weight[b]), b: -Fraction(weight[a])}, whole) for a, b in pairs]
+        return moves + _trades(weight, whole)
     found: dict[tuple[int, ...], Direction] = {}
     for _ in range(max(3, min(200, 100_000 // (len(addresses) * len(system))))):
         for circuit in _circuits(system, rng.permutation(addresses).tolist()):
@@ -134,6 +82,32 @@ def directions(system: list[Equation], whole: np.ndarray) -> list[Direction]:
     spanning = len(_circuits(system, addresses))
     shortest = sorted(list(found.values())[spanning:], key=len)
     return list(found.values())[:spanning] + [x for k, x in enumerate(shortest) if len(x) <= 4 or k < len(addresses)]
+
+
+def _trades(weight: dict[int, float], whole: np.ndarray) -> list[Direction]:
+    """Moves of three or more counts with unequal weights, such as a 2 and a 3 for a 5, which no pairs add up to.
+
+    They are the rest of the Graver basis, by Pottier's completion, and so connect any two solutions within any bounds.
+    """
+    counts = [address for address in weight if whole[address]]
+    if len(counts) < 3 or len({abs(weight[address]) for address in counts}) == 1:
+        return []
+    if len(counts) > _ALL_PAIRS_UP_TO:  # transfers between equal weights reach the others
+        alike = itertools.groupby(sorted(counts, key=weight.__getitem__), weight.__getitem__)
+        counts = [address for _, group in alike for address in itertools.islice(group, 3)][: 2 * _ALL_PAIRS_UP_TO]
+    pairs = [
+        _scaled({a: Fraction(weight[b]), b: -Fraction(weight[a])}, whole) for a, b in itertools.combinations(counts, 2)
+    ]
+    basis = np.array([[pair.get(address, 0.0) for address in counts] for pair in pairs])
+    done = 0
+    while done < len(basis) < len(pairs) + _MOST_TRADES:
+        for move in np.vstack([basis[done] + basis[:done], basis[done] - basis[:done]]):
+            signed = np.vstack([basis, -basis])
+            while move.any() and (fits := ((signed * move >= 0) & (abs(signed) <= abs(move))).all(axis=1)).any():
+                move = move - signed[np.argmax(fits)]
+            basis = np.vstack([basis, move]) if move.any() else basis
+        done += 1
+    return [{a: step for a, step in zip(counts, move, strict=True) if step} for move in basis[len(pairs) :].tolist()]
 
 
 def _circuits(system: list[Equation], order: list[int]) -> list[dict[int, Fraction]]:
@@ -180,8 +154,13 @@ def solve(system: list[Equation], state: np.ndarray, space: Space, pinned: np.nd
         )
     for share in (0.5, 0.9, 0.999, 1 - 1e-9):
         bounds = Bounds(0, np.where(room > 1e15, np.inf, np.where(np.tile(whole, 2), room, share * room)))
-        result = milp(np.ones(len(room)), constraints=LinearConstraint(np.hstack([matrix, -matrix]), shortfall, shortfall),
-                      integrality=np.tile(whole, 2), bounds=bounds, options={"node_limit": 10_000})  # fmt: skip
+        result = milp(
+            np.ones(len(room)),
+            constraints=LinearConstraint(np.hstack([matrix, -matrix]), shortfall, shortfall),
+            integrality=np.tile(whole, 2),
+            bounds=bounds,
+            options={"node_limit": 10_000},
+        )
         if result.x is not None:
             change = result.x[: len(now)] - result.x[len(now) :]
             state[addresses] += np.where(whole, np.round(change), change)

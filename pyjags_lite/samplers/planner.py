@@ -16,6 +16,7 @@ from ..plates.steps import Invoke, Recursion, addresses_of, link
 from . import conjugate
 from .baseline import Baseline
 from .constraints import equations
+from .cut import cut_updates, has_cuts
 from .gaussian import gaussian_block, quadratic_terms
 from .joint import Joint
 from .latent import Redraw, summable
@@ -76,6 +77,8 @@ class Planner:
     @cached_property
     def candidates(self) -> list[Candidate]:
         """The likeliest winner first."""
+        if has_cuts(self._posterior):
+            return [Candidate(lambda: Plan(cut_updates(self._posterior, lambda x: Planner(x, self._asked).sweep())))]
         if not self._smooth and not self._joinable:
             return [Candidate(self._gibbs)]
         size = sum(map(coordinates_in, self._joinable))
@@ -192,6 +195,10 @@ class Planner:
             if len(addresses := posterior.unknowns[marked[posterior.unknowns]]):
                 updates = [*updates, Baseline(posterior, addresses, self.equations, why, random_walk)]
         return updates
+
+    def sweep(self) -> list[Update]:
+        """Updates that carry nothing over between iterations, so that other code may change the state."""
+        return self._gibbs().updates
 
     def _gibbs(self) -> Plan:
         latent: list[Update] = [self._latent] if self._latent else []

@@ -10,7 +10,7 @@ from numpy import inf, nan
 from numpy.testing import assert_equal
 
 from pyjags_lite.errors import ModelError, ModelWarning
-from pyjags_lite.files import document_lists, gather_data, read_data, read_text
+from pyjags_lite.files import document_blocks, gather_data, read_data, read_text
 from pyjags_lite.syntax import parse
 
 MATRIX = [[1, 2, 3], [4, nan, 6]]
@@ -246,10 +246,10 @@ def test_lists_of_a_document():
         """
     ).trailer
     expected = [{"N": 2, "X": MATRIX}, {"y": [7, 8]}, {"mu": 0}, {"mu": 1}]
-    for found, wanted in zip(document_lists(trailer), expected, strict=True):
-        assert_same(found, wanted)
+    for (*_, found), wanted in zip(document_blocks(trailer), expected, strict=True):
+        assert_same(found.arrays(), wanted)
 
 
 def test_a_fault_in_a_document_has_its_line():
     with pytest.raises(ModelError, match="line 3"):
-        document_lists(parse("model { }\nlist(a = 1,\n b = c(1, x))").trailer)
+        document_blocks(parse("model { }\nlist(a = 1,\n b = c(1, x))").trailer)

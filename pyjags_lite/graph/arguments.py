@@ -1,0 +1,77 @@
+"""Find the distribution that a `~` relation names, and the values of its parameters and bounds."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..errors import ModelError, did_you_mean
+from ..library import DISTRIBUTIONS, find_function, standard_call
+from ..library.declare import Argument, Distribution
+from ..syntax import ast
+from .names import Names
+from .words import arguments_words
+
+if TYPE_CHECKING:
+    from .scope import Scope
+
+
+def distribution_of(names: Names, relation: ast.Stochastic) -> Distribution:
+    call = standard_call(relation.distribution)
+    if call.name not in DISTRIBUTIONS:
+        hint = f"{call.name} is a function: write node <- {call.name}(...)." if find_function(call.name) else ""
+        hint = hint or did_you_mean(call.name, DISTRIBUTIONS)
+        raise ModelError(f"There is no distribution called {call.name}.", call.span, hint)
+    if DISTRIBUTIONS[call.name].winbugs:
+        names.dialect.allow(call.span, f"the distribution {relation.distribution.name}")
+    if call.keywords and names.dialect.name == "jags":
+        raise ModelError(
+            'Named arguments are NIMBLE\'s, but the dialect is "jags".', call.span, 'Use the dialect "auto".'
+        )
+    return DISTRIBUTIONS[call.name]
+
+
+def parameters_of(scope: Scope, relation: ast.Stochastic, distribution: Distribution) -> tuple[Argument, ...]:
+    call = standard_call(relation.distribution)
+    if distribution.observable:
+        scope.value(call)  # checks the arguments
+        return tuple(scope.tensor(scope.value(argument)) for argument in call.arguments)
+    named = {}
+    for keyword, node in call.keywords:
+        if keyword not in distribution.keywords and keyword not in distribution.parameters:
+            known = ", ".join(dict.fromkeys([*distribution.parameters, *distribution.keywords]))
+            raise ModelError(f"{call.name} has no argument called {keyword}.", node.span, f"It has {known}.")
+        name, convert = distribution.keywords.get(keyword, (keyword, None))
+        named[name] = (node, convert)
+    unnamed = [name for name in distribution.parameters if name not in named]
+    if len(unnamed) != len(call.arguments) or len(named) < len(call.keywords):
+        raise ModelError(
+            f"{call.name} takes {arguments_words(len(distribution.parameters))}, but is given "
+            f"{len(call.arguments) + len(call.keywords)}.",
+            call.span,
+            f"Write {call.name}({', '.join(distribution.parameters)}).",
+        )
+    named |= {name: (node, None) for name, node in zip(unnamed, call.arguments, strict=True)}
+    values = []
+    for name, domain in distribution.parameters.items():
+        node, convert = named[name]
+        value: Argument
+        if domain.rank:
+            weights = distribution.support.whole and not distribution.support.rank and domain.lower == 0
+            # Padding would shift the categories of a range that starts later.
+            value = scope.tensor(scope.value(node, 0.0 if weights and _starts_at_one(node) else None))
+        else:
+            value = scope.scalar(node, f"The {name} of {call.name}")
+        values.append(convert(value) if convert else value)
+    return tuple(values)
+
+
+def _starts_at_one(node: ast.Expression) -> bool:
+    subscripts = node.subscripts if isinstance(node, ast.Index) else ()
+    starts = [x.arguments[0] for x in subscripts if isinstance(x, ast.Call) and x.name == ":"]
+    return all(isinstance(start, ast.Number) and start.value == 1 for start in starts)
+
+
+def bounds_of(scope: Scope, bounds: ast.Bounds | None, multivariate: bool = False) -> list[Argument]:
+    """The lower and the upper, each None if it is blank. A multivariate node may have one for each element."""
+    ends = (bounds.lower, bounds.upper) if bounds else (None, None)
+    return [None if end is None else scope.value(end) if multivariate else scope.scalar(end, "A bound") for end in ends]
