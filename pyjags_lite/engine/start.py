@@ -78,7 +78,10 @@ class Starter:
         if nodes.shape is not None:
             free = np.flatnonzero(~space.known[nodes.addresses.ravel()])
             value = take(nodes.elements(distribution.typical(*nodes.parameters)), free)
-            return value if distribution.support.structure or distribution.support.whole else value + 0.5 * jitter
+            if distribution.support.structure or distribution.support.whole:
+                return value
+            value, gap = value + 0.5 * jitter, minimum(1.0, upper - lower) * (0.3 + 0.2 * jitter)
+            return where(value <= lower, lower + gap, where(value >= upper, upper - gap, value))
         low, high = nodes.ends()
         low, high = maximum(low, lower), minimum(high, upper)
         if nodes.bounded or np.isin(nodes.unknowns, self._posterior.graph.censored).any():

@@ -9,6 +9,7 @@ from ..library import DISTRIBUTIONS, find_function, standard_call
 from ..library.declare import Argument, Distribution
 from ..syntax import ast
 from .names import Names
+from .ranges import stretch
 from .words import arguments_words
 
 if TYPE_CHECKING:
@@ -57,18 +58,13 @@ def parameters_of(scope: Scope, relation: ast.Stochastic, distribution: Distribu
         value: Argument
         if domain.rank:
             weights = distribution.support.whole and not distribution.support.rank and domain.lower == 0
+            part = stretch(scope, node) if weights else None
             # Padding would shift the categories of a range that starts later.
-            value = scope.tensor(scope.value(node, 0.0 if weights and _starts_at_one(node) else None))
+            value = part.padded(0.0) if part and part.first.is_(1) else scope.tensor(scope.value(node))
         else:
             value = scope.scalar(node, f"The {name} of {call.name}")
         values.append(convert(value) if convert else value)
     return tuple(values)
-
-
-def _starts_at_one(node: ast.Expression) -> bool:
-    subscripts = node.subscripts if isinstance(node, ast.Index) else ()
-    starts = [x.arguments[0] for x in subscripts if isinstance(x, ast.Call) and x.name == ":"]
-    return all(isinstance(start, ast.Number) and start.value == 1 for start in starts)
 
 
 def bounds_of(scope: Scope, bounds: ast.Bounds | None, multivariate: bool = False) -> list[Argument]:

@@ -118,8 +118,8 @@ def _build(
     dependence = nx.DiGraph()
     for statement in statements:
         defining[statement.name].append(statement)
-        dependence.add_node(statement.name)
-        dependence.add_edges_from((name, statement.name) for name in sorted(inputs(statement)))
+        dependence.add_nodes_from([statement.name, *sorted(inputs(statement))])
+        dependence.add_edges_from((name, statement.name) for name in sorted(inputs(statement, sized=data)))
     for name in [name for name in dependence if name in declared]:
         dependence.add_edges_from((size.name, name) for size in names_in(*(declared[name].subscripts or ())))
     names = Names(Space(), pending=set(defining), offered=data, dialect=dialect)

@@ -76,4 +76,5 @@ def _either_reading(
 
 def _note(places: Sequence[Span], as_winbugs: bool, reason: str, meaning: str) -> str:
     first, more = places[0], f" (and {len(places) - 1} more)" * (len(places) > 1)
-    return f"{first.text} on line {first.line}{more} is read as in {'WinBUGS' if as_winbugs else 'JAGS'}, {reason}: {meaning}."
+    dialect = "WinBUGS" if as_winbugs else "JAGS"
+    return f"{first.text} on line {first.line}{more} is read as in {dialect}, {reason}: {meaning}."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +30,8 @@ class Overlap(NamedTuple):
     error: ModelError
 
 
-def names_in(*roots: ast.Expression | None) -> Iterator[ast.Name]:
+def names_in(*roots: ast.Expression | None, sized: Container[str] = ()) -> Iterator[ast.Name]:
+    """Those in `sized` are left out where only their size is asked for."""
     stack = list(roots)
     while stack:
         match node := stack.pop():
@@ -38,25 +39,31 @@ def names_in(*roots: ast.Expression | None) -> Iterator[ast.Name]:
                 yield node
             case ast.Index():
                 stack += [node.base, *node.subscripts]
+            case ast.Call("length" | "dim", (ast.Name(name),)) if name in sized:
+                pass
+            case ast.Call("length" | "dim", (ast.Index(ast.Name(name), subscripts),)) if name in sized:
+                stack += subscripts
             case ast.Call():
                 stack += [*node.arguments, *(value for _, value in node.keywords)]
             case ast.Chain():
                 stack += [node.first, *(operand for _, operand in node.rest)]
 
 
-def inputs(statement: Statement) -> set[str]:
+def inputs(statement: Statement, sized: Container[str] = ()) -> set[str]:
     """The variables that a statement reads."""
     found: set[str] = set()
     counters: set[str] = set()
     for loop in statement.loops:
-        found |= {name.name for name in names_in(loop.values)} - counters
+        found |= {name.name for name in names_in(loop.values, sized=sized)} - counters
         counters.add(loop.counter)
     relation = statement.relation
     if isinstance(relation, ast.Deterministic):
         right: list[ast.Expression | None] = [relation.value]
     else:
         right = [relation.distribution, *((relation.bounds.lower, relation.bounds.upper) if relation.bounds else ())]
-    return found | ({name.name for name in names_in(*right, *(relation.target.subscripts or ()))} - counters)
+    return found | (
+        {name.name for name in names_in(*right, *(relation.target.subscripts or ()), sized=sized)} - counters
+    )
 
 
 class Layout:
@@ -133,7 +140,8 @@ class Layout:
             if statement.rows.count:
                 scope = Scope(self._names, statement.rows)
                 targets[statement] = [
-                    x and scope.axis(x, f"An index on the left of {name}") for x in target.subscripts or ()
+                    None if x is None else scope.axis(x, f"An index on the left of {name}")
+                    for x in target.subscripts or ()
                 ]
         if variable is None and (targets or shape):
             shape = shape or self._extent(targets, scalars)
@@ -204,8 +212,9 @@ class Layout:
 def _twice(variable: Variable, earlier: Statement, statement: Statement, cells: np.ndarray, row: int) -> ModelError:
     rows, defined = earlier.cells.flat()
     first = f"on line {earlier.relation.span.line}{earlier.rows.where(rows[np.argmax(defined == cells[0])])}"
+    second = f"here{statement.rows.where(row)}"
     return ModelError(
-        f"{variable.element(cells[0])} is defined twice: {first}, and here{statement.rows.where(row)}.{others(len(cells))}",
+        f"{variable.element(cells[0])} is defined twice: {first}, and {second}.{others(len(cells))}",
         statement.relation.target.span,
         "Each element takes one relation, so leave it out of one of them, or use another name.",
     )

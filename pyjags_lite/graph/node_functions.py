@@ -72,7 +72,7 @@ def _law(scope: Scope, call: ast.Call) -> tuple[Nodes, Expr]:
         nodes = Nodes(variable, statement, passes, distribution, parameters_of(own, relation, distribution), *bounds)
         return nodes, scope.scalar(call.arguments[1], f"The second argument of {call.name}")
     raise ModelError(
-        f"The first argument of {call.name} must be one node that has a scalar distribution, and {first.span.text} is not.",
+        f"The first argument of {call.name} must be one scalar stochastic node, and {first.span.text} is not.",
         first.span,
         f"Write {call.name}(y[i], value), where y[i] is defined with ~.",
     )

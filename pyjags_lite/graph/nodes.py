@@ -28,7 +28,7 @@ class Role(enum.Enum):
 
 @dataclass(frozen=True)
 class Rule:
-    """Something that must hold. `subject` is a parameter's name, "" for several of them, or None for the node's value."""
+    """What must hold. `subject` is a parameter's name, "" for several of them, or None for the node's value."""
 
     subject: str | None
     holds: Argument
@@ -78,6 +78,11 @@ class Nodes:
     @property
     def bounded(self) -> bool:
         return self.lower is not None or self.upper is not None
+
+    @property
+    def is_condition(self) -> bool:
+        """Whether the plate rules out values of its parents abruptly, which a gradient gives no warning of."""
+        return self.distribution.observable or (self.role is Role.OBSERVED and len(self.unknowns) > 0)
 
     @cached_property
     def cells(self) -> np.ndarray:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 import numpy as np
 
 from ..errors import ModelError, Span
-from ..expr import Expr, maximum, where
+from ..expr import Expr, is_whole, where
 from ..plates.tables import expand
-from ..plates.tensor import Tensor
+from ..plates.tensor import Ragged, Tensor
 from ..syntax import ast
 from .causes import causes
 from .names import Unsized
@@ -29,26 +29,44 @@ def is_range(node: ast.Expression | None) -> TypeGuard[ast.Call]:
     return isinstance(node, ast.Call) and node.name == ":"
 
 
-def reference(scope: Scope, node: ast.Name | ast.Index, padding: float | None) -> Value:
-    """With `padding`, a stochastic range gives the whole vector with that value outside the range."""
+def reference(scope: Scope, node: ast.Name | ast.Index) -> Value:
     if isinstance(node, ast.Name):
         variable = scope.variable(node)
         if variable.size == 1:
             return _read(scope, variable, np.zeros(1, dtype=np.int64), np.zeros(1, dtype=np.int64), node)
         node = ast.Index(node, (None,) * len(variable.shape), span=node.span)
     variable, offsets = _base(scope, node.base)
-    subscripts = _subscripts(scope, node, variable, padding is not None)
-    if padding is not None and any(_random_ends(scope, x) for x in node.subscripts):
-        return _padded(scope, node, _block(scope, node, variable, subscripts, offsets), padding)
-    vectors = {k: x for k, x in enumerate(subscripts) if isinstance(x, Tensor)}
-    if not vectors:
-        return _block(scope, node, variable, subscripts, offsets)
-    k, index = vectors.popitem()
-    index, subscripts[k] = index.separate(), Axis.whole(scope.rows.count, variable.shape[k])
-    if vectors or sum(isinstance(x, Axis) and x.counts is not None for x in subscripts) > 1:
-        raise ModelError("Beside a vector of stochastic indices, the other indices must be single numbers.", node.span)
-    options = scope.tensor(_block(scope, node, variable, subscripts, offsets))
-    return replace(index, expr=options.take(expand(index.sizes)[0]).element(index.expr - 1.0))
+    subscripts = _subscripts(scope, node, variable)
+    if any(isinstance(x, Tensor) for x in subscripts):
+        return _gathered(scope, node, variable, subscripts, offsets)
+    return _block(scope, node, variable, subscripts, offsets)
+
+
+def _gathered(
+    scope: Scope, node: ast.Index, variable: Variable, subscripts: list[Axis | Value], offsets: np.ndarray
+) -> Tensor:
+    """With vectors of stochastic indices: take those dimensions whole, and pick each element from that block."""
+    wide = [
+        Axis.whole(scope.rows.count, n) if isinstance(x, Tensor) else x
+        for x, n in zip(subscripts, variable.shape, strict=True)
+    ]
+    options = scope.tensor(_block(scope, node, variable, wide, offsets))
+    free = [
+        (x, axis.counts)
+        for x, axis in zip(subscripts, wide, strict=True)
+        if isinstance(axis, Axis) and axis.counts is not None
+    ]
+    position, stride = options.literal(np.zeros((1,) * len(free))), 1
+    for k, (subscript, counts) in enumerate(free):
+        if np.ptp(counts):
+            raise Ragged(counts)
+        extent = int(counts[0])
+        index = subscript.flattened() if isinstance(subscript, Tensor) else options.literal(np.arange(1, extent + 1))
+        index = index.reshaped(*(-1 if j == k else 1 for j in range(len(free))))
+        position += where((index >= 1.0) & (index <= extent) & is_whole(index), (index - 1.0) * stride, math.nan)
+        stride *= extent
+    position = position.separate()
+    return replace(position, expr=options.take(expand(position.sizes)[0]).element(position.expr)).dropped()
 
 
 def dimensions(scope: Scope, node: ast.Expression) -> np.ndarray:
@@ -62,12 +80,6 @@ def dimensions(scope: Scope, node: ast.Expression) -> np.ndarray:
         return np.column_stack(columns).astype(np.int64)
     tensor = scope.tensor(scope.value(node))
     return tensor.dims[tensor.which]
-
-
-def random_length(scope: Scope, node: ast.Expression) -> Expr | None:
-    """The length of `x[a:b]` if the range is stochastic."""
-    ranges = [_random_ends(scope, x) for x in node.subscripts] if isinstance(node, ast.Index) else []
-    return next((maximum(ends[1] - ends[0] + 1.0, 0.0) for ends in ranges if ends), None)
 
 
 def single_cells(scope: Scope, node: ast.Expression) -> tuple[Variable, np.ndarray] | None:
@@ -93,23 +105,23 @@ def _base(scope: Scope, node: ast.Expression) -> tuple[Variable, np.ndarray]:
     return Variable.over(tensor.space, node.span.text, tensor.shape, tensor.addresses), tensor.starts[tensor.which]
 
 
-def _random_ends(scope: Scope, node: ast.Expression | None) -> list[Expr]:
+def unknown_ends(scope: Scope, node: ast.Expression | None) -> list[Expr]:
     ends = [scope.scalar(end, "The end of a range") for end in node.arguments] if is_range(node) else []
     return [] if all(end.constant for end in ends) else ends
 
 
-def _subscripts(scope: Scope, node: ast.Index, variable: Variable, padded: bool = False) -> list[Axis | Value]:
+def _subscripts(scope: Scope, node: ast.Index, variable: Variable) -> list[Axis | Value]:
     check_rank(variable, len(node.subscripts), node.span)
     found: list[Axis | Value] = []
     for k, subscript in enumerate(node.subscripts):
-        if subscript is None or (padded and _random_ends(scope, subscript)):
+        if subscript is None:
             found.append(Axis.whole(scope.rows.count, variable.shape[k]))
             continue
-        if _random_ends(scope, subscript):
+        if unknown_ends(scope, subscript):
             raise ModelError(
                 f"The length of {node.span.text} depends on an unknown.",
                 subscript.span,
-                "Such a range can stand directly inside sum, prod, mean, min, max, length or dcat. Otherwise take "
+                "Such a range can stand inside sum, prod, inprod, mean, min, max, length or dcat. Otherwise take "
                 "the whole vector, and switch elements off with step() or ifelse().",
             )
         value = None if is_range(subscript) else scope.value(subscript)
@@ -123,24 +135,6 @@ def _subscripts(scope: Scope, node: ast.Index, variable: Variable, padded: bool 
 
 def _is_fixed(value: Value) -> bool:
     return value.constant if isinstance(value, Expr) else value.expr.constant and value.choice is None
-
-
-def _padded(scope: Scope, node: ast.Index, block: Value, padding: float) -> Value:
-    free = [x for x in node.subscripts if x is None or is_range(x)]
-    if len(free) > 1:
-        raise ModelError("Beside a stochastic range, the other indices must be single numbers.", node.span)
-    first, last = _random_ends(scope, free[0])
-    block = scope.tensor(block)
-    place = block.literal(np.arange(1, block.shape[0] + 1))
-    inside = (last < first) | ((first >= 1.0) & (last <= block.length))
-    return block.map(
-        lambda x, at, a, b, valid: where(valid, where((at >= a) & (at <= b), x, padding), math.nan),
-        block,
-        place,
-        first,
-        last,
-        inside,
-    )
 
 
 def _block(scope: Scope, node: ast.Index, variable: Variable, subscripts: list[Any], offsets: np.ndarray) -> Value:

@@ -17,7 +17,8 @@ from ..syntax import ast
 from .causes import causes
 from .names import Names, Unsized
 from .node_functions import NODE_FUNCTIONS, UNSUPPORTED
-from .references import Value, dimensions, is_range, random_length, reference
+from .ranges import stretch
+from .references import Value, dimensions, is_range, reference
 from .subscripts import Axis, differing, distinct_rows, without_ones
 from .variables import Rows, Variable, refuse_if_huge
 from .words import arguments_words, at, number_words, others, shape_words
@@ -59,6 +60,9 @@ class Scope:
         )
 
     def value(self, node: ast.Expression, padding: float | None = None) -> Value:
+        """With `padding`, a range that depends on an unknown gives a whole vector with that value outside the range."""
+        if padding is not None and (part := stretch(self, node)):
+            return part.padded(padding)
         if isinstance(node, ast.Number):
             return const(node.value)
         if isinstance(node, ast.Name) and node.name in self.rows.counters:
@@ -71,7 +75,7 @@ class Scope:
                 left = span
             return result
         with at(node.span):
-            return _simplest(self._call(node) if isinstance(node, ast.Call) else reference(self, node, padding))
+            return _simplest(self._call(node) if isinstance(node, ast.Call) else reference(self, node))
 
     def scalar(self, node: ast.Expression, role: str) -> Expr:
         value = self.value(node)
@@ -134,12 +138,10 @@ class Scope:
             return form(self, node)
         if name == "rank" and len(arguments) == 2:
             self.names.dialect.allow(node.span, "rank with two arguments")
-        if (
-            name in ("length", "mean")
-            and len(arguments) == 1
-            and (length := random_length(self, arguments[0])) is not None
-        ):
-            return length if name == "length" else self.tensor(self.value(arguments[0], 0.0)).sum() / length
+        if name in ("length", "mean") and len(arguments) == 1 and (part := stretch(self, arguments[0])):
+            return part.length if name == "length" else part.padded(0.0).sum() / part.length
+        if name in ("inprod", "inprod2") and len(arguments) == 2 and (part := stretch(self, replace(node, name="*"))):
+            return part.padded(0.0).sum()
         if name in ("length", "dim") and len(arguments) == 1:
             dims = dimensions(self, arguments[0])
             if name == "length":

@@ -58,7 +58,7 @@ def strides(shape: tuple[int, ...]) -> list[int]:
 
 
 def select(shape: tuple[int, ...], axes: list[Axis], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The given rows' cells, end to end, with the position in `rows` of each, and the dimensions of each row's block."""
+    """The given rows' cells, end to end, with the position in `rows` of each, and each row's dimensions."""
     free = [axis.counts[rows] for axis in axes if axis.counts is not None]
     dims = np.column_stack(free) if free else np.ones((len(rows), 1), dtype=np.int64)
     refuse_if_huge(dims.prod(axis=1, dtype=float).sum() / 2, "The elements selected here", None)

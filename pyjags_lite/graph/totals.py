@@ -100,8 +100,11 @@ def _solve(nodes: Nodes, unknown: list[Nodes]) -> np.ndarray:
             continue
         rest = combination([(atom, weight) for atom, weight in form.items() if atom is not term])
         value, parents = -rest / const(form[term]), space.marks(*Stage.summing(rows, rest).reads)
+        spread(in_order(space.definitions, space.size), parents, backwards=True)
+        # A count cannot make up a sum whose other terms vary continuously.
+        continuous = any(parents[x.unknowns].any() and not x.distribution.support.whole for x in unknown)
         spread(ordered, parents, backwards=True)
-        if parents[addresses].any() or (term.whole and not space.whole[parents & scalars].all()):
+        if parents[addresses].any() or (term.whole and continuous and not rest.whole):
             continue
         # The term stays in its range, which other code relies on. Where that breaks the sum, its node rejects the move.
         lower, upper = space.lower[addresses], space.upper[addresses]

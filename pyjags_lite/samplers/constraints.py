@@ -120,7 +120,7 @@ def _circuits(system: list[Equation], order: list[int]) -> list[dict[int, Fracti
         rows.remove(row)
         row = {a: c / row[address] for a, c in row.items()}
         for other in (*rows, *pivots.values()):
-            for a, c in row.items() if (factor := other.get(address)) else ():
+            for a, c in row.items() if (factor := other.get(address, 0)) else ():
                 if change := other.pop(a, 0) - factor * c:
                     other[a] = change
         pivots[address] = row

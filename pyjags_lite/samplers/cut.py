@@ -36,7 +36,7 @@ def has_cuts(posterior: Posterior) -> bool:
 
 
 def cut_updates(posterior: Posterior, sweep_of: Callable[[Posterior], list[Update]]) -> list[Update]:
-    """The updates above every cut, and then a `Cut` for each level below. `sweep_of` plans for some of the unknowns."""
+    """The updates above every cut, and then a `Cut` for each level below. `sweep_of` plans for part of the model."""
     cuts = [nodes for nodes in posterior.plates if nodes.distribution.name == CUT]
     copies = np.concatenate([nodes.addresses[:, 0] for nodes in cuts])
     sources = np.concatenate([np.broadcast_to(nodes.parameters[0].data, nodes.rows) for nodes in cuts])
@@ -253,7 +253,8 @@ class _Inner(Mover):
             trace = np.vstack([trace, out])
             settled = trace[len(trace) // 2 :]
             halves = settled.T.reshape(len(watched), 2, -1)
-            time = len(settled) / effective_size(halves).min()
+            with np.errstate(invalid="ignore"):  # an unknown may be fixed by the values above the cut
+                time = len(settled) / effective_size(halves).min()
             if len(settled) > 30 * time or len(trace) > 10 * _MOST_SWEEPS:
                 low, high = np.quantile(settled, [0.05, 0.95], axis=0)
                 arrival = np.argmax((trace >= low) & (trace <= high), axis=0).max()

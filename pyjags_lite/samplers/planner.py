@@ -123,7 +123,11 @@ class Planner:
     @cached_property
     def _smooth(self) -> list[Nodes]:
         """Those of them that feed no step function or index, where a gradient would miss the jumps."""
-        posterior, rough = self._posterior, self._space.marks()
+        posterior = self._posterior
+        walls = [x for nodes in posterior.graph.informative if nodes.is_condition for x in nodes.reads]
+        rough = self._space.marks(*walls)
+        if walls:
+            spread(in_order(self._space.definitions, self._space.size), rough, backwards=True)
         for stage in [
             *(x for x in posterior.stored if not isinstance(x, Invoke)),
             *(term.stage for term in posterior.terms),
@@ -208,7 +212,7 @@ class Planner:
         latent, together = self._latent, self._space.marks(_addresses(plates))
         others = self._exact_draws(self._without(self._continuous, together))[0]
         alone = together.sum() + (len(latent.addresses) if latent else 0) == len(self._posterior.unknowns)
-        joint = Joint(self._posterior, plates, latent, alone)
+        joint = Joint(self._posterior, plates, latent, self.equations, alone)
         # The summed-out nodes must be drawn again before any other update reads them.
         return (
             Plan([joint], latent) if alone else Plan(self._completed([joint, *([latent] if latent else []), *others]))
