@@ -9,7 +9,7 @@ def draws_per_iteration(history: np.ndarray) -> float:
     """Effective draws a row, for the slowest column in its centre or its spread. A column that is stuck gives none."""
     rows = len(history)
     if rows < 20 or not history.shape[1]:
-        return 1.0
+        return float(rows >= 20)
     low, middle, high = np.sort(history[:: max(1, rows // 100)], axis=0)[
         (np.array([0.15, 0.5, 0.85]) * len(history[:: max(1, rows // 100)])).astype(int)
     ]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
@@ -20,7 +19,7 @@ class Machine:
     """Code is compiled when first needed, which adds cells to the space, so that happens under `lock`."""
 
     def __init__(self, graph: Graph, sampler: str | Mapping[str, str]) -> None:
-        self.graph, self.space, self.lock = graph, graph.space, threading.RLock()
+        self.graph, self.space, self.lock = graph, graph.space, graph.space.lock
         self.posterior = Posterior(graph, optimise=sampler != "baseline")
         planner = Planner(self.posterior, sampler)
         self.starter, self.candidates = Starter(self.posterior, planner.equations), planner.candidates

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,7 @@ class Space:
 
     def __init__(self) -> None:
         self.size = 0
+        self.lock = threading.RLock()  # held by whoever adds cells once chains exist
         self.definitions: list[Step] = []
         self.kept: set[int] = set()  # definitions that exist to be stored, and are never worth inlining
         self.probability_vectors: dict[int, np.ndarray] = {}

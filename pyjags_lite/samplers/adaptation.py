@@ -8,21 +8,23 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..native.jit import Calls
 from ..plates.steps import VALUE
 from . import hamiltonian
-from .hamiltonian import ADAPTED, DENSE, DEPTH, JUMPS, LANDINGS, LENGTH, LOG_DENSITY, LOG_STEP, NUTS_SHARE, WARPED
+from .hamiltonian import HALVED, LEAPS, RELIEF_SHARE, ADAPTED, DENSE, DEPTH, JUMPS, LANDINGS, LENGTH, LOG_DENSITY, LOG_STEP, NUTS_SHARE, WARPED
 from .metric import Metric, fit_effects, fit_metric, usual_rows
 from .update import Mover
-from .warp import IDENTITY, fit_warps, unwarp
+from .warp import IDENTITY, fit_warps
 
 if TYPE_CHECKING:
     from .joint import Joint
 
 _WINDOWS = (8, 12, 20, 30, 50, 80, 160)  # of NUTS, each ending in a new metric
 _FROM_CURVATURE = 2  # windows after which the draws are still too few, or too far out, to fit
+_UNEVEN = 0.025  # the share of NUTS's steps that need halving, above which single-site moves are woven in
 _POOR_STEP, _MOST_RETRIES, _RETRY, _TRIAL = 0.1, 8, 25, 200
 # The share of NUTS, and for the rest the trajectories' length in units of the widest marginal, or 0 to jump.
-_MODES = ((1.0, 0.0), (0.04, 0.0), (0.08, 1.5), (0.12, 2.3))
+_MODES = ((1.0, 0.0), (0.05, 0.0), (0.08, 1.5), (0.12, 2.3))
 _MOST_JUMPING, _FEWEST_TO_WARP, _MOST_WARPED, _MOST_CELLS = 24, 120, 32, 3_000_000
 
 # The numbers in `progress`.
@@ -45,12 +47,14 @@ class JointMover(Mover):
             "invalid": np.zeros(1, dtype=np.int64),
             "divergences": np.zeros(1, dtype=np.int64),
         }
-        self._calls = calls = fields | native | {"vectors": np.zeros(hamiltonian.VECTORS * padded), "work": np.zeros(1)}
-        for name in ("evaluate", "refresh", "locate", "no_u_turn", "trajectory", "transition"):
+        self._calls = calls = fields | native | {"vectors": np.zeros(hamiltonian.VECTORS * padded), "work": np.zeros(1), "flight": np.zeros(8)}
+        for name in ("evaluate", "refresh", "locate", "integrate", "leap", "no_u_turn", "trajectory"):
             calls[name] = getattr(hamiltonian, name)(**calls)
+        self._relief, self._relieved = update.relief.tuning(), False
         super().__init__(
-            calls["transition"],
+            hamiltonian.transition(relief=Calls(), relief_count=0, **calls),
             **native,
+            **{f"relief_{name}": array for name, array in self._relief.items()},
             effects=np.zeros((2, len(effects.value))),
             widest=np.ones(1),
             scores=np.full(len(_MODES), np.nan),
@@ -76,12 +80,17 @@ class JointMover(Mover):
     def resume(self, state: np.ndarray) -> None:
         effects = self._update.transform.effects
         state[effects.information], state[effects.score] = self.saved["effects"]
+        if self._settings[RELIEF_SHARE] and not self._relieved:
+            relief, self._relieved = self._update.relief_calls(self._relief), True
+            self.call = hamiltonian.transition(relief=relief, relief_count=len(relief), **self._calls)
 
     def enter(self, state: np.ndarray, rng: np.random.Generator) -> None:
         self.resume(state)
         if not self.saved["progress"][STAGE]:
-            self._climb(state)
             self._fit_curvature(state, rng)
+            self._locate(state)
+            if self._climb(state):
+                self._fit_curvature(state, rng)
         self._locate(state)
 
     def learn(self, history: np.ndarray, score: float, state: np.ndarray, rng: np.random.Generator) -> None:
@@ -96,8 +105,13 @@ class JointMover(Mover):
         self.saved["pool"] = pool = np.concatenate([earlier, history[:: max(1, len(history) // 400)]])[-most:]
         if progress[STAGE] >= len(_WINDOWS):
             self._note(score)
+        if progress[STAGE] < len(_WINDOWS) - 1:
+            settings[[LEAPS, HALVED]] = 0
+        elif stage >= len(_WINDOWS) and settings[HALVED] > _UNEVEN * settings[LEAPS] and self._update.relief.lines.count:
+            settings[RELIEF_SHARE] = settings[RELIEF_SHARE] or 0.5
+            self.resume(state)
         if stage <= _FROM_CURVATURE or step < _POOR_STEP / 10:
-            self._climb(state, unless_near=True)
+            self._climb(state)
             self._fit_curvature(state, rng)
             self.saved["pool"] = pool[:0]
         elif stage <= len(_WINDOWS) or not np.isnan(scores).any():
@@ -116,7 +130,7 @@ class JointMover(Mover):
         scores, settings, mode = self.saved["scores"], self._settings, self.saved["progress"][MODE]
         if settings[JUMPS]:
             # Rejections come in long runs in the tails, which a short trial seldom meets.
-            score *= min(1.0, (settings[LANDINGS] / settings[JUMPS] / 0.75) ** 2)
+            score *= min(1.0, (settings[LANDINGS] / settings[JUMPS] / 0.8) ** 4)
         scores[mode] = score if np.isnan(scores[mode]) else math.sqrt(score * scores[mode])
         settings[[JUMPS, LANDINGS]] = 0
         if self._size > _MOST_JUMPING or settings[LOG_STEP] < math.log(0.6):
@@ -139,8 +153,6 @@ class JointMover(Mover):
         now, warps = state[unknowns], saved["warps"].reshape(len(IDENTITY), -1)
         for _ in range(2):
             self._calls["locate"](state)
-            for j in np.flatnonzero((warps.T != IDENTITY).any(axis=1)):
-                saved["current"][j] = unwarp(saved["current"][j], warps[:, j])
             self._calls["refresh"](state)
             state[unknowns] = now
             if math.isfinite(self._settings[LOG_DENSITY]):
@@ -154,25 +166,26 @@ class JointMover(Mover):
     def _free(self) -> np.ndarray:
         return self._update.transform.free[: self._size]
 
-    def _climb(self, state: np.ndarray, unless_near: bool = False) -> None:
+    def _climb(self, state: np.ndarray) -> bool:
         """Search along the shared coordinates for as long as that gains much.
 
         From far out, a Hamiltonian trajectory would turn its huge fall into a flight to somewhere worse.
         """
         force = self.saved["current"][len(self.saved["scale"]) :]
-        if unless_near and force @ force < 100 * self._size:
-            return
+        if force @ force < 200 * self._size + 1000:
+            return False
         update, cells = self._update, self._free[: min(self._update.leading, 64)].tolist()
         update.unconstrain.call(state)
         best = update.density.call(state, None, VALUE)
-        steps = [0.5] * len(cells)
+        steps, start = [0.5] * len(cells), state[cells]
+        # A scale that is let run may fall into a spike, where the effects happen to fit the data exactly.
+        reach = np.where(update.transform.curved, 3.0, math.inf)
         for sweep in range(40):
             before = best
             for k, cell in enumerate(cells):
                 gained = False
                 for _ in range(2):
-                    while True:
-                        here = state[cell]
+                    while abs((here := state[cell]) + steps[k] - start[k]) <= reach[k]:
                         state[cell] = here + steps[k]
                         if not best + 2 < (density := update.density.call(state, None, VALUE)) < math.inf:
                             break
@@ -184,6 +197,7 @@ class JointMover(Mover):
             if sweep >= 4 and best - before < 10:
                 break
         update.constrain.call(state)
+        return True
 
     def _replay(self, history: np.ndarray, state: np.ndarray) -> list[np.ndarray]:
         """At each draw: the coordinates, the gradient, and the effects' values, centres and precisions."""
@@ -260,4 +274,4 @@ class JointMover(Mover):
         widths = whitened.std(axis=0)
         widths[bent] = 1 / warps[0, bent]
         # Among many coordinates the very widest is mostly noise.
-        saved["widest"][0] = max(1.0, widths[:dense].max(initial=0), np.sort(widths)[int(0.9 * size)])
+        saved["widest"][0] = np.clip(max(widths[:dense].max(initial=0), np.sort(widths)[int(0.9 * size)]), 1.0, 8.0)

@@ -14,7 +14,7 @@ import numpy as np
 from ..native import elementary
 from ..native.builder import Value, Variable, cast, intrinsic, larger, leave_if, loop, repeat, select, smaller, when
 from ..native.external import random, uniform
-from ..native.jit import FIRST, Driver, Fields
+from ..native.jit import FIRST, Call, Driver, Fields
 from .cones import run
 from .constraints import Equation
 from .lines import HIGH, LOW, START, Lines, Walker, lines_for, put_back, score_at, take_up
@@ -128,9 +128,14 @@ class Baseline(Update):
         terms = posterior.conditional(posterior.downstream(self.addresses))
         return Walker(posterior.fuser.arrange([], [term.stage for term in terms], whole=False), self.lines)
 
+    def tuning(self) -> dict[str, np.ndarray]:
+        """What a chain carries for this update, as it is at the start."""
+        counts = {name: np.zeros(self.lines.count, dtype=np.int64) for name in ("accepted", "invalid")}
+        return counts | {"width": np.where(self.lines.whole, 3.0, 1.0), "tuned": np.zeros(1), "proposed": np.zeros(1, dtype=np.int64)}
+
+    def bind(self, saved: dict[str, np.ndarray]) -> Call:
+        return self._walker.bind(_sweep(frozenset(self.methods.tolist())), method=self.methods, **saved)
+
     def mover(self) -> Mover:
-        count = self.lines.count
-        saved = {"width": np.where(self.lines.whole, 3.0, 1.0), "tuned": np.zeros(1), "proposed": np.zeros(1, dtype=np.int64),
-                 "accepted": np.zeros(count, dtype=np.int64), "invalid": np.zeros(count, dtype=np.int64)}  # fmt: skip
-        driver = _sweep(frozenset(self.methods.tolist()))
-        return Mover(self._walker.bind(driver, method=self.methods, **saved), **saved)
+        saved = self.tuning()
+        return Mover(self.bind(saved), **saved)

@@ -38,13 +38,18 @@ from .warp import IDENTITY, warp
 LANES = 8
 MOST_DEPTH = 10
 LONGEST_STEP = math.pi / 2
-_TARGET_ACCEPTANCE, _CAUTIOUS_SHARE, _DIVERGENT = 0.85, 0.1, -1000.0
+_TARGET_ACCEPTANCE, _ENERGY_ERROR, _MOST_HALVINGS = 0.82, 3.0, 6
+_RELIEF_TIME = 0.6  # beside the update's own
+IRREVERSIBLE, FAILED = -1, -2
 
 # The numbers in `settings`.
-LOG_STEP, ADAPTED, DEPTH, NUTS_SHARE, LENGTH, DENSE, WARPED, LOG_DENSITY, STALE, JUMPS, LANDINGS, SETTINGS = range(12)
+LOG_STEP, ADAPTED, DEPTH, NUTS_SHARE, LENGTH, DENSE, WARPED, LOG_DENSITY, STALE, JUMPS, LANDINGS = range(11)
+LEAPS, HALVED, RELIEF_SHARE, OWN_COST, RELIEF_COST, SETTINGS = range(11, 17)
+# The numbers in `flight`, which describes the trajectory in hand. The last is minus the energy.
+SIZE, COS, SIN, DENSITY, HEIGHT = range(5)
 # The vectors in `vectors`. A point is a position followed by its gradient; the ends of a tree also have a momentum.
 # A subtree on the stack is its first momentum, its last, and the sum of them all.
-POSITION, FORCE, MOMENTUM, WARP, SLOPE, CURVE, LEFT, RIGHT, PROPOSAL, STACK = 0, 1, 2, 3, 4, 5, 6, 9, 12, 14
+POSITION, FORCE, MOMENTUM, WARP, SLOPE, CURVE, LEFT, RIGHT, PROPOSAL, BEFORE, AFTER, STACK = 0, 1, 2, 3, 4, 5, 6, 9, 12, 14, 17, 20
 VECTORS = STACK + 3 * (MOST_DEPTH + 2)
 
 
@@ -99,8 +104,7 @@ def evaluate(s: Fields) -> Any:
     with _blocks(s) as i:
         y = Variable(_get(position, i))
         with when(i < bent):
-            parameters = [_get(s.warps + k * s.padded, i) for k in range(len(IDENTITY))]
-            y.value, slope, curves[i] = warp(y.value, parameters, lambda x: intrinsic("sqrt", x))
+            y.value, slope, curves[i] = warp(y.value, _warps(s, i), _sqrt)
             slopes[i] = slope
             stretch.value *= slope
         warped[i] = y.value
@@ -125,71 +129,107 @@ def evaluate(s: Fields) -> Any:
     return density.value
 
 
-def _step(s: Fields, size: Value, cos: Value, sin: Value, parts: Value | int) -> tuple[Value, Value]:
-    """Kick, rotate, kick. Returns the log density and the kinetic energy."""
+@Driver
+def integrate(s: Fields) -> Any:
+    """Take `FIRST` steps (backwards if negative), each cut into 2^`SECOND`, of kick, rotate, kick. Returns the height."""
     position, force, momentum = (_vector(s, k) for k in (POSITION, FORCE, MOMENTUM))
-    with _blocks(s) as i:
-        w = _get(position, i)
-        p = _get(momentum, i) + 0.5 * size * (_get(force, i) + w)
-        position[i], momentum[i] = cos * w + sin * p, cos * p - sin * w
-    density, kinetic = s.evaluate(parts), _zero()
-    with _blocks(s) as i:
-        momentum[i] = p = _get(momentum, i) + 0.5 * size * (_get(force, i) + _get(position, i))
-        kinetic.value += p * p
-    return density, 0.5 * kinetic.value.total()
+    sign, steps = select(FIRST < 0, -1.0, 1.0), larger(FIRST, -FIRST) << SECOND
+    size, cos, sin = sign * s.flight[SIZE] / (1 << SECOND), Variable(s.flight[COS]), Variable(sign * s.flight[SIN])
+    with when(SECOND > 0):
+        cos.value, sin.value = libm("cos", size), libm("sin", size)
+    kinetic = _zero()
+    with loop(steps) as n:
+        with _blocks(s) as i:
+            w = _get(position, i)
+            p = _get(momentum, i) + 0.5 * size * (_get(force, i) + w)
+            position[i], momentum[i] = cos.value * w + sin.value * p, cos.value * p - sin.value * w
+        s.flight[DENSITY], kinetic.value = s.evaluate(select(n == steps - 1, VALUE | GRADIENT, GRADIENT)), 0.0
+        with _blocks(s) as i:
+            momentum[i] = p = _get(momentum, i) + 0.5 * size * (_get(force, i) + _get(position, i))
+            kinetic.value += p * p
+    return s.flight[DENSITY] - 0.5 * kinetic.value.total()
 
 
-def _launch(s: Fields) -> tuple[Value, Value, Value, Value]:
-    """Start from the current point with a new momentum. Returns minus the energy, a jittered step, its cos and sin."""
+@Driver
+def leap(s: Fields) -> Any:
+    """`FIRST` steps, halved until the energy holds, as in WALNUTS (Bou-Rabee, Carpenter, Kleppe and Liu 2025).
+
+    Returns the number of halvings; or IRREVERSIBLE if the way back would take fewer, or FAILED if none was enough.
+    """
+    moving, start, halvings = _vector(s, POSITION), s.flight[HEIGHT], Variable(0)
+    _copy(s, _vector(s, BEFORE), moving, 3)
+    with repeat():
+        s.flight[HEIGHT] = s.integrate(FIRST, halvings.value)
+        leave_if(abs(s.flight[HEIGHT] - start) < _ENERGY_ERROR)
+        return_if(halvings.value == SECOND, FAILED)
+        # Smaller steps would only meet the edge of the support again.
+        return_if(~(s.flight[DENSITY] > -math.inf) & (halvings.value > 0), FAILED)
+        _copy(s, moving, _vector(s, BEFORE), 3)
+        halvings.value += 1
+    return_if(halvings.value == 0, 0.0)
+    density = s.flight[DENSITY]
+    _copy(s, _vector(s, AFTER), moving, 3)
+    with loop(halvings.value) as fewer:
+        error = abs(s.integrate(-FIRST, fewer) - s.flight[HEIGHT])
+        return_if((error < _ENERGY_ERROR) | (~(s.flight[DENSITY] > -math.inf) & (fewer > 0)), IRREVERSIBLE)
+        _copy(s, moving, _vector(s, AFTER), 3)
+    s.flight[DENSITY] = density
+    s.evaluate(0)  # the way back has left its own end in the state
+    return halvings.value
+
+
+def _launch(s: Fields) -> Value:
+    """Start from the current point with a new momentum and a jittered step. Returns the height."""
     with when(s.settings[STALE] != 0.0):
         s.refresh()
     _copy(s, _vector(s, POSITION), s.current, 2)
-    start = s.settings[LOG_DENSITY] - 0.5 * _fill_normal(s, _vector(s, MOMENTUM))
-    caution = Variable(1.0)
-    size = elementary.exp(s.settings[LOG_STEP]) * (0.8 + 0.3 * uniform())
-    # Now and then a much smaller step, for narrow places where the usual one is always rejected.
-    with when(uniform() < _CAUTIOUS_SHARE):
-        caution.value = elementary.exp(-2.0 * uniform())
-    size *= caution.value
+    s.flight[HEIGHT] = s.settings[LOG_DENSITY] - 0.5 * _fill_normal(s, _vector(s, MOMENTUM))
+    s.flight[SIZE] = size = elementary.exp(s.settings[LOG_STEP]) * (0.8 + 0.3 * uniform())
+    s.flight[COS], s.flight[SIN] = libm("cos", size), libm("sin", size)
     s.work[0] += 250.0 + 18.0 * s.size
-    return start, size, libm("cos", size), libm("sin", size)
+    return s.flight[HEIGHT]
 
 
-def _note_failure(s: Fields, density: Value, change: Value) -> None:
-    """Running into the edge of the support is neither invalid nor divergent."""
-    s.invalid[0] += (density != density) & (abs(_vector(s, POSITION)[0]) < 1e3)
-    s.divergences[0] += (density > -math.inf) & (change < _DIVERGENT) & (FIRST == 0)
+def _note_failure(s: Fields) -> None:
+    """Running into the edge of the support is neither invalid nor divergent, nor is being flung far out."""
+    density = s.flight[DENSITY]
+    s.invalid[0] += (density != density) & (_dot(s, _vector(s, POSITION), _vector(s, POSITION)) < 1e3 + 4.0 * s.size)
+    s.divergences[0] += (density > -math.inf) & (s.flight[HEIGHT] < s.settings[LOG_DENSITY] - 1e3 - s.size)
 
 
 @Driver
 def no_u_turn(s: Fields) -> Any:
     settings, moving, momentum = s.settings, _vector(s, POSITION), _vector(s, MOMENTUM)
-    start, size, cos, sin = _launch(s)
+    start = _launch(s)
+    heights = Variable(start), Variable(start)  # at the left end and the right
     _copy(s, _vector(s, LEFT), moving, 3)
     _copy(s, _vector(s, RIGHT), moving, 3)
     _copy(s, _vector(s, STACK + 2), momentum)
     weight, acceptance, steps, stop = Variable(1.0), Variable(0.0), Variable(0.0), Variable(False)
     with loop(cast(settings[DEPTH], "i")) as depth:
         forwards = uniform() < 0.5
-        end, sign = _vector(s, select(forwards, RIGHT, LEFT)), select(forwards, 1.0, -1.0)
+        end = _vector(s, select(forwards, RIGHT, LEFT))
+        s.flight[HEIGHT] = select(forwards, heights[1].value, heights[0].value)
         _copy(s, moving, end, 3)
         _copy(s, _vector(s, STACK), _vector(s, select(forwards, LEFT, RIGHT) + MOMENTUM))
         _copy(s, _vector(s, STACK + 1), momentum)
         new_weight, proposed, top = Variable(0.0), Variable(0.0), Variable(STACK)
         with loop(1 << depth) as n:
-            density, kinetic = _step(s, sign * size, cos, sign * sin, VALUE | GRADIENT)
-            change = density - kinetic - start
+            # In warm-up the step is about to shrink anyway, so little is spent on mending it.
+            halvings = s.leap(select(forwards, 1, -1), select(settings[DEPTH] < MOST_DEPTH, 2, _MOST_HALVINGS))
             steps.value += 1.0
-            stop.value = ~((change > _DIVERGENT) & (change < math.inf))
-            with when(stop.value):
-                _note_failure(s, density, change)
+            settings[LEAPS] += 1.0
+            settings[HALVED] += halvings != 0.0
+            stop.value = halvings < 0.0
+            with when(halvings == FAILED):
+                _note_failure(s)
             leave_if(stop.value)
-            leaf = elementary.exp(smaller(change, 600.0))
-            acceptance.value += smaller(leaf, 1.0)
+            leaf = elementary.exp(smaller(s.flight[HEIGHT] - start, 600.0))
+            acceptance.value += select(halvings == 0.0, smaller(leaf, 1.0), 0.0)
             new_weight.value += leaf
             with when(uniform() * new_weight.value < leaf):
                 _copy(s, _vector(s, PROPOSAL), moving, 2)
-                proposed.value = density
+                proposed.value = s.flight[DENSITY]
             top.value += 3
             with _blocks(s) as i:
                 for k in range(3):
@@ -209,6 +249,8 @@ def no_u_turn(s: Fields) -> Any:
         weight.value += new_weight.value
         leave_if(_merge(s, STACK))
         _copy(s, end, moving, 3)
+        for height, here in zip(heights, (~forwards, forwards), strict=True):
+            height.value = select(here, s.flight[HEIGHT], height.value)
     s.work[0] += steps.value * (120.0 + 2.0 * s.padded)
     with when(FIRST != 0):
         settings[ADAPTED] += 1.0
@@ -236,21 +278,18 @@ def _merge(s: Fields, at: Value | int) -> Value:
 @Driver
 def trajectory(s: Fields) -> Any:
     """Hamiltonian Monte Carlo for a random number of steps near `LENGTH`. Returns whether it moved."""
-    start, size, cos, sin = _launch(s)
+    start = _launch(s)
     steps = cast(s.settings[LENGTH] * (0.75 + 0.5 * uniform()) + uniform(), "i")
-    steps, density, change = larger(steps, 1), Variable(0.0), Variable(0.0)
-    with loop(steps) as n:
-        density.value, kinetic = _step(s, size, cos, sin, select(n == steps - 1, VALUE | GRADIENT, GRADIENT))
-        change.value = density.value - kinetic - start
-    return_if(~((change.value > -random("standard_exponential")) & (change.value < math.inf)), 0.0)
+    return_if(s.leap(larger(steps, 1), 3) < 0.0, 0.0)
+    return_if(s.flight[HEIGHT] - start < -random("standard_exponential"), 0.0)
     _copy(s, s.current, _vector(s, POSITION), 2)
-    s.settings[LOG_DENSITY] = density.value
+    s.settings[LOG_DENSITY] = s.flight[DENSITY]
     return 1.0
 
 
 def _jump(s: Fields) -> Value:
     """Propose from a t distribution, whose tails outlast most posteriors'. Returns whether it moved."""
-    position, freedom = _vector(s, POSITION), 10.0 + 4.0 * s.size
+    position, freedom = _vector(s, POSITION), 8.0 + 2.0 * s.size
     squares, chi = _fill_normal(s, position), 2.0 * random("standard_gamma", 0.5 * freedom)
     stretch = intrinsic("sqrt", freedom / chi)
     with _blocks(s) as i:
@@ -275,7 +314,7 @@ def _jump(s: Fields) -> Value:
 
 @Driver
 def locate(s: Fields) -> Any:
-    """Find the current point from the unknowns' values, supposing that nothing is warped."""
+    """Find the current point from the unknowns' values."""
     s.unconstrain()
     rest = _vector(s, WARP)
     with loop(s.size) as i:
@@ -288,7 +327,32 @@ def locate(s: Fields) -> Any:
             s.current[j] = w = rest[j] / s.basis[j * s.padded + j]
             with _blocks(s, j & -LANES) as i:
                 rest[i] = _get(rest, i) - w * _get(s.basis + j * s.padded, i)
+    with loop(0, cast(s.settings[WARPED], "i"), LANES) as i:
+        s.current[i] = _unwarp(_get(s.current, i), _warps(s, i))
+        s.work[0] += 1500.0
     s.work[0] += s.placing_cost
+
+
+def _warps(s: Fields, i: Value) -> list[Value]:
+    return [_get(s.warps + k * s.padded, i) for k in range(len(IDENTITY))]
+
+
+def _unwarp(y: Value, parameters: list[Value]) -> Value:
+    """Bisect on a scale that reaches far into the tails, then finish with Newton's method."""
+    share, stride = _zero(), Variable(0.5)
+    with loop(14):
+        below = warp(share.value / (1.0 - abs(share.value)), parameters, _sqrt)[0] < y
+        share.value += select(below, stride.value, -stride.value)
+        stride.value *= 0.5
+    w = Variable(share.value / (1.0 - abs(share.value)))
+    with loop(4):
+        value, slope, _ = warp(w.value, parameters, _sqrt)
+        w.value -= (value - y) / slope
+    return select(parameters[0] == 1.0, y, w.value)
+
+
+def _sqrt(x: Value) -> Value:
+    return intrinsic("sqrt", x)
 
 
 @Driver
@@ -301,11 +365,21 @@ def refresh(s: Fields) -> Any:
 
 @Driver
 def transition(s: Fields) -> Any:
-    """One update. A share of them are always NUTS, which gets out of tails where the quicker two would stick."""
+    """One update. A share of them are always NUTS, which gets out of tails where the quicker two would stick.
+
+    Where the curvature varies, a share begin with `relief`: updates of the shared parameters in the model's own terms.
+    Interweaving the two parameterisations mixes well where either does (Yu and Meng 2011).
+    """
     s.work[0] = 0.0
-    with when(s.alone == 0):
+    relieved, lost = Variable(False), ~(abs(s.settings[LOG_DENSITY]) < math.inf)
+    with when(s.relief_count > 0):
+        relieved.value = (uniform() < s.settings[RELIEF_SHARE]) | lost
+    with when(relieved.value), loop(s.relief_count) as k:
+        s.work[0] += s.relief[k](FIRST)
+    with when((s.alone == 0) | relieved.value):
         s.locate()
         s.refresh()
+    spent = s.work[0]
     # Where rounding has put the values on the edge of their support, there is no point to start from.
     return_if(~(abs(s.settings[LOG_DENSITY]) < math.inf), s.work[0])
     placed, tree = Variable(False), uniform() < s.settings[NUTS_SHARE]
@@ -319,6 +393,10 @@ def transition(s: Fields) -> Any:
         _copy(s, _vector(s, POSITION), s.current)
         s.evaluate(0)
     s.constrain()
+    with when((FIRST != 0) & (s.relief_count > 0)):
+        s.settings[OWN_COST] += 0.05 * (s.work[0] - spent - s.settings[OWN_COST])
+        s.settings[RELIEF_COST] += select(relieved.value, 0.3 * (spent - s.settings[RELIEF_COST]), 0.0)
+        s.settings[RELIEF_SHARE] = _RELIEF_TIME * s.settings[OWN_COST] / (s.settings[RELIEF_COST] + 1.0)
     return s.work[0] + s.placing_cost
 
 

@@ -11,21 +11,25 @@ from ..graph.nodes import Nodes
 from ..kernels.emit import Kernel, cost
 from ..kernels.fuse import Fuser
 from ..kernels.gradient import with_gradient
+from ..native.jit import Calls
 from ..plates.steps import Stage, addresses_of
 from .adaptation import JointMover
+from .baseline import Baseline
+from .constraints import Equation
 from .latent import Redraw
 from .posterior import Posterior, inside
 from .transforms import Transform
 from .update import Mover, Update
 
-_MOST_DENSE = 160
+_MOST_DENSE, _MOST_RELIEVED = 160, 9
 
 
 class Joint(Update):
     """`alone` promises that no other update changes what this one reads."""
 
-    def __init__(self, posterior: Posterior, plates: list[Nodes], latent: Redraw | None, alone: bool) -> None:
+    def __init__(self, posterior: Posterior, plates: list[Nodes], latent: Redraw | None, equations: list[Equation], alone: bool) -> None:
         self.posterior, self._plates, self._latent, self.alone = posterior, plates, latent, alone
+        self._equations = equations
         self.addresses = np.concatenate([nodes.unknowns for nodes in plates])
         self.method = "NUTS"
         self.reason = (
@@ -73,6 +77,16 @@ class Joint(Update):
         """The coordinates before the first large plate, which is where the shared parameters end."""
         sizes = sorted(len(nodes.unknowns) for nodes in self._plates)
         return sum(size for size in sizes if size <= 32)
+
+    @cached_property
+    def relief(self) -> Baseline:
+        """Single-site moves for the shared parameters."""
+        shared = [nodes for nodes in self._plates if len(nodes.unknowns) <= _MOST_RELIEVED]
+        return Baseline(self.posterior, np.concatenate([self.addresses[:0], *(x.unknowns for x in shared)]), self._equations, "")
+
+    def relief_calls(self, saved: dict[str, np.ndarray]) -> Calls:
+        with self.posterior.space.lock:
+            return Calls([*([self._latent.mover().call] if self._latent else []), self.relief.bind(saved)])
 
     def mover(self) -> Mover:
         return JointMover(self)

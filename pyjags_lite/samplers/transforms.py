@@ -13,12 +13,13 @@ bijection, so warm-up is free to fit them (Papaspiliopoulos, Roberts and Skold 2
 from __future__ import annotations
 
 import math
+import operator
 from dataclasses import dataclass
 
 import networkx as nx
 import numpy as np
 
-from ..expr import HUGE, Expr, const, exp, ilogit, load, log, softplus, sqrt, take
+from ..expr import HUGE, Expr, const, exp, ilogit, load, log, maximum, minimum, require, softplus, sqrt, take
 from ..expr.primitives import moderate
 from ..graph.nodes import Nodes
 from ..library.matrices import cholesky
@@ -27,7 +28,7 @@ from ..plates.steps import Stage, touching
 from ..plates.tables import expand, groups
 from ..plates.tensor import Tensor, reduce_segments
 from .constraints import summed_groups
-from .posterior import Posterior, fixed_bounds
+from .posterior import DISTANT, Posterior, fixed_bounds
 
 _FINITE = (-HUGE, HUGE)
 
@@ -97,8 +98,9 @@ class Transform:
             addresses, ends, prior = everything[rows], [const(lower[rows]), const(upper[rows])], None
             if nodes.shape is None:
                 some = restrict(nodes, rows)
-                ends = [moving if not moving.constant and self._visible(moving, len(rows)) else fixed
-                        for moving, fixed in zip(some.ends(), ends, strict=True)]  # fmt: skip
+                # The fixed ends may be the tighter ones, where the nodes are censored.
+                ends = [tighter(fixed, moving) if not moving.constant and self._visible(moving, len(rows)) else fixed
+                        for moving, fixed, tighter in zip(some.ends(), ends, (maximum, minimum), strict=True)]  # fmt: skip
                 prior = self._prior(some)
             low, high = (None if end.constant and not end.finite else end for end in ends)
             if (
@@ -109,12 +111,14 @@ class Transform:
                 and low.upper <= -5
                 and high.lower >= 5
             ):
-                low = high = None  # bounds this wide only guard against overflow, and the density still enforces them
-            elif prior and [low, high] != [
-                x if x.finite else None for x in nodes.distribution.support.bounds(*some.parameters)
-            ]:
-                prior = None
+                low = high = None  # bounds this wide seldom do more than guard against overflow
+            elif prior and not all(map(_nearly, ends, nodes.distribution.support.bounds(*some.parameters))):
+                prior = None  # it describes the value on another scale
             self._scalar(addresses, low, high, prior)
+            # The terms take fixed bounds for granted, so those that the map ignores need a term of their own.
+            for used, end, holds in ((low, lower, operator.gt), (high, upper, operator.lt)):
+                if used is None and np.isfinite(end[rows[0]]):
+                    self.jacobians.append(Stage.summing(len(rows), require(holds(load(addresses), const(end[rows])))))
 
     def _prior(self, nodes: Nodes) -> tuple[Expr, Expr] | None:
         """The centre and precision by which to standardise, if that can help."""
@@ -196,13 +200,21 @@ class Transform:
     def _contrasts(self, nodes: Nodes) -> None:
         """An orthogonal basis of the vectors that sum to zero, by one Householder reflection."""
         space, vectors = self._space, summed_groups(nodes)
-        count, size = vectors.shape
-        cells, owner = self._take(count * (size - 1)), np.repeat(np.arange(count), size - 1)
-        free, root = load(cells, _FINITE), math.sqrt(size)
-        total = space.load(space.store(reduce_segments(space, "add", free, np.full(count, size - 1)), count, keep=True))
-        others, last = vectors[:, :-1].ravel(), vectors[:, -1]
+        vectors = vectors[~space.known[vectors]].reshape(len(vectors), -1)  # islands stay at 0
+        moving = ~space.known[vectors]  # an area with no neighbours stays at 0
+        sizes, addresses = moving.sum(axis=1), vectors[moving]
+        ends, count, root = np.cumsum(sizes) - 1, len(sizes), np.sqrt(sizes)
+        others, last = np.delete(addresses, ends), addresses[ends]
+        cells, owner = self._take(len(others)), np.repeat(np.arange(count), sizes - 1)
+        free = load(cells, _FINITE)
+        total = space.load(space.store(reduce_segments(space, "add", free, sizes - 1), count, keep=True))
         self.constrain += [
-            Stage.storing(others, free - take(total, owner) / (size + root)),
-            Stage.storing(last, -total / root),
+            Stage.storing(others, free - take(total / const(sizes + root), owner)),
+            Stage.storing(last, -total / const(root)),
         ]
-        self.unconstrain.append(Stage.storing(cells, space.load(others) - space.load(last[owner]) / (root + 1)))
+        shift = space.load(last[owner]) / const(root[owner] + 1)
+        self.unconstrain.append(Stage.storing(cells, space.load(others) - shift))
+
+
+def _nearly(a: Expr, b: Expr) -> bool:
+    return a is b or (a.constant and b.constant and bool(np.allclose(a.data, b.data, rtol=0, atol=0.011)))

@@ -103,6 +103,20 @@ def test_car_normal():
     _assert_normal_posterior(draws, linalg.pinv(1.5 * LAPLACIAN))
 
 
+@pytest.mark.parametrize(
+    "prior", ["car.normal(adj[], w[], num[], 1.5)", "dcar_normal(adj[], num = num[], tau = 1.5, zero_mean = 1)"]
+)
+def test_an_area_with_no_neighbours_stays_at_zero(prior):
+    data = {"adj": [2, 1, 4, 2], "w": [1, 1, 1, 1], "num": [1, 2, 0, 1], "y": Y}
+    steps = np.array([[1, -1, 0, 0], [0, 1, 0, -1]])
+    _assert_normal_posterior(_draws(f"s[1:4] ~ {prior} {OBSERVED}", data, "s"), linalg.pinv(1.5 * steps.T @ steps))
+
+
+def test_a_pick_that_would_need_mcmc_is_refused_with_its_equivalent():
+    with pytest.raises(ModelError, match="ifelse"):
+        Model("model { x ~ dpick(0.3, 2, 5); y ~ dnorm(x, 1) }", {"y": 3})
+
+
 def test_the_precision_of_car_normal():
     code, grid = (
         f"tau ~ dgamma(3, 2); s[1:4] ~ car.normal(adj[], w[], num[], tau) {OBSERVED}",
