@@ -1,27 +1,51 @@
 """Run BUGS and JAGS models from Python. Start with `jags`, or with `Model` to go step by step."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
+if TYPE_CHECKING:
+    from .api import Model, jags, jags_many, load
+    from .errors import ConvergenceWarning, ModelError, ModelWarning, OutOfTime
+    from .files import read_data
+    from .library import distribution, function
+    from .results import Fit, compare
+    from .results.dag import draw_graph
+
+__all__ = [
+    "ConvergenceWarning",
+    "Fit",
+    "Model",
+    "ModelError",
+    "ModelWarning",
+    "OutOfTime",
+    "compare",
+    "distribution",
+    "draw_graph",
+    "function",
+    "jags",
+    "jags_many",
+    "load",
+    "read_data",
+]
+
 # Names load on first use, so that `pyjags-lite --help` does not wait for NumPy and LLVM.
 _HOMES = {
-    "jags": "api",
-    "Model": "api",
-    "Fit": "results",
-    "read_data": "files",
-    "ModelError": "errors",
-    "ModelWarning": "errors",
-    "ConvergenceWarning": "errors",
+    "api": ("Model", "jags", "jags_many", "load"),
+    "errors": ("ConvergenceWarning", "ModelError", "ModelWarning", "OutOfTime"),
+    "files": ("read_data",),
+    "library": ("distribution", "function"),
+    "results": ("Fit", "compare", "draw_graph"),
 }
-__all__ = list(_HOMES)
 
+if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"{__name__}.{home}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

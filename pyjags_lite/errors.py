@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from typing import Any
 
 _SHOWN_WIDTH = 100
 
@@ -58,6 +59,12 @@ class ModelError(Exception):
 
     def __str__(self) -> str:
         return "\n".join(filter(None, [self.message, self.span and self.span.display(), self.hint]))
+
+
+class OutOfTime(Exception):
+    """`max_time` ended a run. Like anything else that ends one early, it has the draws so far, or None, as `fit`."""
+
+    fit: Any = None
 
 
 class ModelWarning(UserWarning):

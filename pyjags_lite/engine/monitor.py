@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from ..graph.subscripts import Axis, select
 from ..graph.variables import Rows
 from ..kernels.emit import Kernel, steps_of
 from ..kernels.fuse import Fuser
+from ..native.jit import Call
 from ..plates.steps import Output, Stage, addresses_of
 from ..samplers.posterior import Posterior
 from ..syntax import ast, parse_target
@@ -38,7 +40,7 @@ def choose(graph: Graph, names: Sequence[str]) -> tuple[Saved, ...]:
         target = parse_target(text)
         variable = graph.variables.get(target.name)
         if variable is None and target.name == DEVIANCE and target.subscripts is None:
-            if not graph.with_role(Role.OBSERVED):
+            if not graph.with_role(Role.OBSERVED) and not observations(graph):
                 raise ModelError("The deviance cannot be saved, because the model has no observed node.")
             cells[DEVIANCE] = []
             continue
@@ -67,6 +69,11 @@ def choose(graph: Graph, names: Sequence[str]) -> tuple[Saved, ...]:
     )  # fmt: skip
 
 
+class Compiled(Protocol):
+    @property
+    def call(self) -> Call: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Monitor:
     """After `kernel` has run, the columns are at `addresses`. It reads the unknowns that `reads` marks.
@@ -76,7 +83,7 @@ class Monitor:
 
     variables: tuple[Saved, ...]
     addresses: np.ndarray
-    kernel: Kernel | None
+    kernel: Compiled | None
     reads: np.ndarray
     failures: dict[str, int]
 
@@ -107,7 +114,7 @@ class Monitor:
         drawn = space.marks(*(touched for step in steps for touched in step.writes))
         for nodes in graph.with_role(Role.FORWARD):
             cells = nodes.addresses[drawn[nodes.addresses[:, 0]], 0]
-            if len(cells) and any(not rule.holds.constant for rule in nodes.rules() if hasattr(rule.holds, "constant")):
+            if len(cells) and nodes.rules():
                 counter = failures.setdefault(nodes.variable.name, int(space.allocate(1)[0]))
                 program.append(Stage(len(cells), (Output(load(counter), const(is_nan(load(cells))), add=True),)))
         reads = space.marks(addresses, *(addresses_of(touched) for step in steps for touched in step.reads))

@@ -1,55 +1,144 @@
-"""Run chains on threads, in batches short enough to report progress and to stop on request."""
+"""Take chains to an iteration in turns, so that they keep level and can be watched, saved and stopped between turns."""
 
 from __future__ import annotations
 
+import math
+import signal
+import threading
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from threading import Event
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
-import numpy as np
-
-from ..draws import Draws
+from ..errors import OutOfTime
 from .chain import Chain
-from .monitor import Monitor
+from .progress import Progress
+from .recipe import Recipe
+from .record import Record
+from .snapshot import restore, snapshot
+from .stride import Errand, run_errand, stride
 
-_BATCH_SECONDS = 0.1
-
-
-def _batches(total: int, step: Callable[[int, int], None], stop: Event) -> None:
-    """Call `step(done, count)` until `total` are done. The clock sizes the batches, which never affects the draws."""
-    done, size = 0, 8
-    while done < total and not stop.is_set():
-        count, started = min(size, total - done), time.perf_counter()
-        step(done, count)
-        done += count
-        size = max(1, int(count * min(30.0, _BATCH_SECONDS / max(time.perf_counter() - started, 1e-6))))
+_TURN_SECONDS, ERRAND_SECONDS = 0.08, 5.0
 
 
-def _on_threads(chains: Sequence[Chain], threads: int, work: Callable[[int, Event], None]) -> None:
-    stop = Event()
-    if threads == 1:
-        for k in range(len(chains)):
-            work(k, stop)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            list(pool.map(work, range(len(chains)), [stop] * len(chains)))
-        finally:
-            stop.set()
+class Keeper(Protocol):
+    """Saves the chains, which are at rest when it does."""
+
+    @property
+    def due(self) -> bool: ...
+
+    def save(self) -> None: ...
 
 
-def advance(chains: Sequence[Chain], count: int, threads: int) -> None:
-    _on_threads(chains, threads, lambda k, stop: _batches(count, lambda _, n: chains[k].advance(n), stop))
+@contextmanager
+def _held_signals() -> Iterator[Callable[[], None]]:
+    """Keep Ctrl-C and a handled SIGTERM from breaking into a chain's bookkeeping, until the function given is called."""
+    handlers: dict[int, Any] = {}
+    received: list[tuple[int, Any]] = []
+
+    def deliver() -> None:
+        while received:
+            number, frame = received.pop(0)
+            handlers[number](number, frame)
+
+    for number in (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ():
+        if callable(signal.getsignal(number)):
+            handlers[number] = signal.signal(number, lambda *arguments: received.append(arguments))
+    try:
+        yield deliver
+    finally:
+        for held, handler in handlers.items():
+            signal.signal(held, handler)
+    deliver()
 
 
-def sample(chains: Sequence[Chain], count: int, monitor: Monitor, thin: int, threads: int) -> Draws:
-    values, first = np.empty((len(chains), count // thin, len(monitor.addresses))), chains[0].iteration + thin
+@dataclass(eq=False)
+class Runner:
+    """Chains run on `threads` threads, or else on `executor`. `deadline` is on the clock of `time.monotonic`.
 
-    def work(k: int, stop: Event) -> None:
-        _batches(
-            count, lambda done, n: chains[k].sample(n, monitor, values[k, done // thin :], thin, done % thin), stop
-        )
+    `paces` remembers good batch sizes from one run to the next.
+    """
 
-    _on_threads(chains, threads, work)
-    return Draws(values, monitor.variables, first, thin)
+    recipe: Recipe
+    chains: list[Chain]
+    threads: int
+    progress: Progress | None = None
+    executor: Executor | None = None
+    deadline: float = math.inf
+    keeper: Keeper | None = None
+    paces: dict[Any, int] = field(default_factory=dict)
+    sound: bool = True  # false once a chain has failed in the middle of a turn
+
+    @property
+    def iterations(self) -> list[int]:
+        return [chain.iteration for chain in self.chains]
+
+    def advance(self, goal: int, record: Record | None = None) -> None:
+        """Whatever this raises, the chains are at rest afterwards, and the record holds what they drew."""
+        busy: dict[Future[Any], int] = {}
+        pool = ThreadPoolExecutor(self.threads, "chain") if self.threads > 1 and not self.executor else None
+        slots = len(self.chains) if self.executor else self.threads
+        tapes = [record.tape(self.recipe.machine, k) if record else None for k in range(len(self.chains))]
+        key = record and record.request
+
+        def turn(k: int) -> None:
+            try:
+                self.paces[key] = stride(self.chains[k], goal, tapes[k], self.paces.get(key, 1), _TURN_SECONDS)
+            except BaseException:
+                self.sound = False
+                raise
+
+        if self.progress:
+            self.progress.begin(self.iterations, goal, record)
+        with _held_signals() as deliver:
+            try:
+                while (behind := self._behind(goal, busy)) or busy:
+                    deliver()
+                    if time.monotonic() >= self.deadline:
+                        raise OutOfTime(f"max_time ran out at iteration {min(self.iterations):,} of {goal:,}.")
+                    if self.keeper and self.keeper.due:
+                        if busy and pool:
+                            behind = []
+                        else:
+                            self.keeper.save()
+                    for k in behind[: slots - len(busy)]:
+                        if self.executor:
+                            busy[self.executor.submit(run_errand, self._errand(k, goal, record))] = k
+                        elif pool:
+                            busy[pool.submit(turn, k)] = k
+                        else:
+                            turn(k)
+                    for future in wait(busy, _TURN_SECONDS, FIRST_COMPLETED).done if busy else ():
+                        self._take_back(busy.pop(future), future.result(), record)
+                    if self.progress:
+                        self.progress.show(self.iterations)
+            finally:
+                for future in busy:
+                    future.cancel()
+                if pool:
+                    pool.shutdown()
+
+    def _behind(self, goal: int, busy: dict[Future[Any], int]) -> list[int]:
+        """The chains that wait for a turn, the least advanced first."""
+        waiting = [(chain.iteration, k) for k, chain in enumerate(self.chains) if k not in busy.values()]
+        return [k for iteration, k in sorted(waiting) if iteration < goal]
+
+    def _errand(self, k: int, goal: int, record: Record | None) -> Errand:
+        chain, seconds = snapshot(self.chains[k]), min(ERRAND_SECONDS, 0.5 * (self.deadline - time.monotonic()))
+        if not record:
+            return Errand(self.recipe, chain, goal, seconds)
+        origin = record.origin + record.rows(chain.iteration) * record.request.thin
+        return Errand(self.recipe, chain, goal, seconds, record.request, origin, record.moments[k].copy())
+
+    def _take_back(self, k: int, result: Any, record: Record | None) -> None:
+        """A worker's result. A turn taken here has already changed the chain itself."""
+        if not self.executor:
+            return
+        after, draws, moments = result
+        chain = restore(self.recipe.machine, after)
+        if record:
+            first = record.rows(self.chains[k].iteration)
+            record.values[k, first : first + len(draws)], record.moments[k] = draws, moments
+        self.chains[k] = chain

@@ -1,0 +1,150 @@
+"""Check what the user passed, and put it in one form."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import numbers
+import os
+import secrets
+import sys
+import time
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+from ..errors import ModelError, did_you_mean
+from ..files import Dataset, load_data, read_text
+from ..graph.dialect import Loaded
+
+MOST_CHAINS, MOST_ITERATIONS = 1000, 10**15
+_PACKAGE = __name__.partition(".")[0]
+
+
+def _shown(value: Any) -> str:
+    return f"{value!r:.60}"
+
+
+def whole(name: str, value: Any, least: int, most: float = MOST_ITERATIONS) -> int:
+    """1e4 will do, as it does in R."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not least <= float(value) <= most or value % 1:
+        limits = f"{least} or more" if most >= MOST_ITERATIONS else f"from {least} to {most:,}"
+        raise ModelError(f"{name} must be a whole number, {limits}, not {_shown(value)}.")
+    return int(value)  # type: ignore[call-overload]
+
+
+def seconds(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not float(value) > 0:
+        raise ModelError(f"{name} must be a positive number of seconds, not {_shown(value)}.")
+    return float(value)
+
+
+def deadline(max_time: Any) -> float:
+    return math.inf if max_time is None else time.monotonic() + seconds("max_time", max_time)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ModelError(f"{name} must be True or False, not {_shown(value)}.")
+    return bool(value)
+
+
+def path(name: str, value: Any) -> str:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise ModelError(f"{name} must be a path, not {_shown(value)}.")
+    return os.path.expanduser(value)
+
+
+def model_text(model: Any) -> tuple[str, str]:
+    """The text, and the name of its file."""
+    if isinstance(model, str) and ("{" in model or "\n" in model or " ~ " in model or "<-" in model):
+        return model, ""
+    if not isinstance(model, str | os.PathLike) or not os.fspath(model):
+        raise ModelError(f"The model must be its text or the path of its file, not {_shown(model)}.")
+    return read_text(model), os.fspath(model)
+
+
+def monitors(name: str, value: Any) -> tuple[str, ...]:
+    names = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+    if not all(isinstance(each, str) for each in names):
+        raise ModelError(f'{name} must be names such as ["alpha", "b[2,1:3]"], not {_shown(value)}.')
+    return names
+
+
+def sampler(value: Any) -> str | dict[str, str]:
+    if isinstance(value, str):
+        return value
+    if not isinstance(value, Mapping) or not all(isinstance(x, str) for pair in value.items() for x in pair):
+        raise ModelError(f"sampler must be a method's name, or a mapping from variables to those, not {_shown(value)}.")
+    return dict(value)
+
+
+def cores() -> int:
+    """Those that this process may use, which under a scheduler are fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def executor(value: Any) -> Executor | None:
+    if hasattr(value, "get_executor"):
+        return value.get_executor(pure=False)
+    if value is not None and not hasattr(value, "submit"):
+        raise ModelError(f"executor must be a concurrent.futures executor or a Dask client, not {_shown(value)}.")
+    return value
+
+
+def inits(value: Any, n_chains: int) -> list[Dataset]:
+    """One set for each chain, or none at all."""
+    if callable(value):
+        try:
+            inspect.signature(value).bind(1)
+        except (TypeError, ValueError):
+            value = [value() for _ in range(n_chains)]
+        else:
+            value = [value(chain) for chain in range(1, n_chains + 1)]
+    if value is None:
+        return []
+    sets = list(value) if isinstance(value, list | tuple) else [value]
+    if isinstance(value, list | tuple) and len(sets) != n_chains:
+        raise ModelError(
+            f"inits has {len(sets)} set{'s' * (len(sets) != 1)} of initial values, and n_chains is {n_chains}.",
+            hint="Give a list with one set for each chain, or one set, outside a list, for all of them.",
+        )
+    for each in sets:
+        if not (each is None or isinstance(each, str | os.PathLike | Dataset | list) or hasattr(each, "items")):
+            raise ModelError(
+                f'Initial values must be a mapping such as {{"alpha": 0}} or a path, not {_shown(each)}.',
+                hint="inits takes one of those, a list with one for each chain, or a function that returns one.",
+            )
+    return [load_data(each) for each in sets] * (n_chains // len(sets))
+
+
+def seed(value: Any, initial: Sequence[Dataset] = ()) -> int:
+    """Without one, initial values that all have a `.RNG.seed` decide it, as they would in JAGS."""
+    if value is not None:
+        return whole("seed", value, 0, math.inf)
+    own = [each.seed for each in initial]
+    if own and None not in own:
+        return int(np.random.SeedSequence([(x or 0) % 2**64 for x in own]).generate_state(1)[0] >> 1)
+    return secrets.randbits(31)
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """At the user's own line."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == _PACKAGE:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)
+
+
+def unused_data(dataset: Dataset, loaded: Loaded) -> str:
+    """A sentence on data that the model does not read, if there are any."""
+    names = dataset.unused(loaded.used).names
+    if not names:
+        return ""
+    lacking = [name for name, variable in loaded.graph.variables.items() if not variable.given.any()]
+    hint = next(filter(None, (did_you_mean(name, lacking) for name in names[:20])), "")
+    more = f" and {len(names) - 20} more" * (len(names) > 20)
+    return f"The model does not use {', '.join(names[:20])}{more} from the data. {hint}".strip()

@@ -1,0 +1,115 @@
+"""A folder in which `jags()` saves as it goes, and from which the same call carries on."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..engine import archive
+from ..engine.drawfile import DrawFile
+from ..engine.recipe import Recipe, digest
+from ..errors import ModelError
+from .saved import MODEL_FILE, STATE_FILE, Contents, Entries, model_entries
+
+_LOCK_FILE, _DRAW_FILES = "lock", "draws-*.npy"
+
+
+class Checkpoint:
+    """The model is written once, and the draws as they come. Replacing the small state file is what commits a save.
+
+    `found` is what an earlier call left.
+    """
+
+    def __init__(self, folder: Path, every: float) -> None:
+        self.folder, self._every, self._next = folder, every, 0.0
+        self.draws: DrawFile | None = None
+        self._settings: dict[str, Any] = {}
+        with archive.reading_from(folder):
+            self.found = Contents.of(folder) if (folder / STATE_FILE).exists() else None
+
+    @staticmethod
+    @contextmanager
+    def at(folder: Path, every: float) -> Iterator[Checkpoint]:
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(folder / _LOCK_FILE)
+        with archive.writing_to(folder):
+            if folder.exists() and not (folder / STATE_FILE).exists() and not _is_ours(folder):
+                hint = "A checkpoint is a folder of its own. Choose a new name."
+                raise ModelError(f"{folder} already exists, and is not a checkpoint.", hint=hint)
+            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                raise ModelError(f"Another run is using the checkpoint {folder}.") from None
+        try:
+            yield Checkpoint(folder, every)
+        finally:
+            lock.release()
+
+    def adopt(self, recipe: Recipe, settings: dict[str, Any]) -> None:
+        """Take the folder for this call, unless another call made it."""
+        self._settings = json.loads(json.dumps(settings))
+        if not self.found:
+            with archive.writing_to(self.folder):
+                archive.write(self.folder / MODEL_FILE, model_entries(recipe))
+            return
+        with archive.reading_from(self.folder):
+            old, old_settings = self.found.recipe(), self.found.about("checkpoint")["settings"]
+        differences = ["the model's text differs"] * (old.text != recipe.text)
+        for name in sorted({*old.data, *recipe.data}):
+            if len({digest({name: data[name]}) if name in data else "" for data in (old.data, recipe.data)}) > 1:
+                differences.append(f"{name} differs in the data")
+        before = old_settings | {name: getattr(old, name) for name in ("dialect", "sampler", "seed")}
+        now = self._settings | {name: getattr(recipe, name) for name in ("dialect", "sampler", "seed")}
+        differences += [
+            "the initial values differ" if name == "inits" else f"{name} was {before.get(name)!r} and is now {value!r}"
+            for name, value in now.items()
+            if before.get(name) != value
+        ]
+        if differences:
+            raise ModelError(
+                f"The checkpoint {self.folder} is from another run: {'; '.join(differences)}.",
+                hint="It was not changed. Give this run a path of its own, or read that one with load().",
+            )
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._next
+
+    def new_draws(self, origin: int, shape: tuple[int, int, int]) -> np.ndarray:
+        with archive.writing_to(self.folder):
+            self.draws = DrawFile.create(self.folder / _DRAW_FILES.replace("*", str(origin)), shape)
+        return self.draws.values
+
+    def save(self, stage: dict[str, int], entries: Entries, filled: list[int] | None) -> None:
+        """`filled` are each chain's draws, or None in warm-up."""
+        about: dict[str, Any] = {"settings": self._settings, "stage": stage}
+        with archive.writing_to(self.folder):
+            if self.draws and filled:
+                self.draws.write(filled)
+                about |= {"draws": self.draws.path.name, "crc32": self.draws.checksums}
+            archive.write(self.folder / STATE_FILE, entries | {"checkpoint.json": json.dumps(about)})
+            for stale in (*self.folder.glob(_DRAW_FILES), *self.folder.glob(f".*.npz.*{archive.PARTIAL}")):
+                if stale.name != about.get("draws"):
+                    stale.unlink()
+        self._next = time.monotonic() + self._every
+
+
+def _is_ours(folder: Path) -> bool:
+    """Whether it holds only what a run leaves that is killed before its first save."""
+    if not folder.is_dir():
+        return False
+    names = {file.name for file in folder.iterdir() if not file.name.endswith(archive.PARTIAL)}
+    try:
+        return names <= {_LOCK_FILE, MODEL_FILE} and (
+            MODEL_FILE not in names or archive.read(folder / MODEL_FILE)[0].keys() == {"model.json", "model.bug"}
+        )
+    except archive.UNREADABLE:
+        return False

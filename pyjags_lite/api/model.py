@@ -1,0 +1,242 @@
+"""A model with its chains, run step by step as in rjags."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..engine import memory
+from ..engine.chain import Chain
+from ..engine.machine import Machine
+from ..engine.methods import Samplers, samplers_of
+from ..engine.monitor import default_names
+from ..engine.progress import progress_for
+from ..engine.recipe import Recipe, building, stream
+from ..engine.record import Record, Request, width
+from ..engine.revival import revive
+from ..engine.runner import Runner
+from ..engine.snapshot import Snapshot, snapshot
+from ..errors import ModelError, ModelWarning
+from ..files import Dataset, load_data
+from ..graph import dag
+from ..results import Fit
+from ..syntax import parse_target
+from . import arguments
+from .run import Sampled, attended
+
+if TYPE_CHECKING:
+    import networkx
+
+Names = str | Iterable[str]
+
+
+class Model:
+    """A model with its data and its chains. `update` warms them up, and `sample` keeps their draws.
+
+    `model` is the text or the path of its file. `inits` is one mapping or path for all chains, a list with one for each,
+    or a function of nothing or of the 1-based chain number. `notes` says how an ambiguous model was read.
+    """
+
+    notes: tuple[str, ...] = ()
+
+    def __init__(
+        self,
+        model: str | PathLike[str],
+        data: Any = None,
+        inits: Any = None,
+        n_chains: int = 3,
+        seed: int | None = None,
+        n_jobs: int | None = None,
+        sampler: str | Mapping[str, str] = "auto",
+        progress: bool | None = None,
+        *,
+        dialect: str = "auto",
+    ) -> None:
+        self._build(*arguments.model_text(model), data, inits, n_chains, seed, n_jobs, sampler, progress, dialect)
+
+    def _build(self, text: str, name: str, data: Any, inits: Any, n_chains: int, seed: int | None, n_jobs: int | None,
+               sampler: Any, progress: bool | None, dialect: str) -> None:  # fmt: skip
+        n_chains = arguments.whole("n_chains", n_chains, 1, arguments.MOST_CHAINS)
+        n_jobs = None if n_jobs is None else arguments.whole("n_jobs", n_jobs, 1)
+        progress = None if progress is None else arguments.flag("progress", progress)
+        dataset, initial = load_data(data), arguments.inits(inits, n_chains)
+        seed = arguments.seed(seed, initial)
+        recipe, loaded = Recipe.first_built(text, name, dataset, dialect, arguments.sampler(sampler), seed)
+        self._set_up(recipe, [], n_jobs, progress)
+        self.notes = tuple(loaded.notes)
+        for message in filter(None, [*loaded.notes, arguments.unused_data(dataset, loaded)]):
+            arguments.warn(message, ModelWarning)
+        spare = n_chains - len(loaded.inits)
+        self._inits = initial or [*map(load_data, loaded.inits[:n_chains]), *[Dataset()] * spare]
+        with building():
+            self._live = self._started(self._inits)
+
+    def _set_up(self, recipe: Recipe, resting: list[Snapshot], n_jobs: int | None, progress: bool | None) -> None:
+        self._recipe, self._resting, self._n_jobs, self._progress = recipe, resting, n_jobs, progress
+        self._live: list[Chain] = []
+        self._paces: dict[Any, int] = {}
+        self._lock = threading.RLock()
+
+    def _started(self, initial: Sequence[Dataset]) -> list[Chain]:
+        machine, rng, chains = self._machine, stream(self.seed, 1), []
+        given = {each: machine.starter.given(each.arrays()) for each in dict.fromkeys(initial)}
+        phase = rng.random(len(machine.posterior.unknowns))
+        for k, each in enumerate(initial):
+            state = machine.starter.find(given[each], 2 * ((phase + k / len(initial)) % 1) - 1, rng)
+            entropy = self.seed if each.seed is None else [self.seed, 1, each.seed % 2**64]
+            chains.append(Chain(machine, state, np.random.SeedSequence(entropy, spawn_key=(k + 1,))))
+        return chains
+
+    @classmethod
+    def _at(
+        cls, recipe: Recipe, chains: list[Snapshot], n_jobs: int | None = None, progress: bool | None = None
+    ) -> Model:
+        """A model that is built, and whose chains are restored, only when it is used."""
+        model = cls.__new__(cls)
+        model._set_up(recipe, chains, n_jobs, progress)
+        return model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self._lock:
+            chains = self._resting or [snapshot(chain) for chain in self._live]
+        return self._at, (self._recipe, chains, self._n_jobs, self._progress), {"notes": self.notes}
+
+    @property
+    def _machine(self) -> Machine:
+        return self._recipe.machine
+
+    @property
+    def _chains(self) -> list[Chain]:
+        with self._lock:
+            if self._resting:
+                self._live, self._resting = revive(self._recipe, self._resting)[0], []
+            return self._live
+
+    def _runner(self, chains: list[Chain], deadline: float = math.inf, executor: Executor | None = None) -> Runner:
+        threads = min(len(chains), self._n_jobs or arguments.cores())
+        return Runner(
+            self._recipe, chains, threads, progress_for(self._progress), executor, deadline, paces=self._paces
+        )
+
+    def _request(self, names: Names | None, running: Names, thin: int) -> Request:
+        running = arguments.monitors("running", running)
+        if names is not None:
+            return Request(arguments.monitors("The nodes to save", names), running, thin)
+        averaged = {parse_target(text).name for text in running}
+        return Request(tuple(x for x in default_names(self._machine.graph) if x not in averaged), running, thin)
+
+    def _shape(self, request: Request, n_iter: int) -> tuple[int, int, int]:
+        """Of the draws that a request would keep."""
+        if not request.names and not request.running:
+            raise ModelError("There is nothing to save.", hint='Name the nodes to save, as in ["mu", "sigma"].')
+        if n_iter < request.thin:
+            raise ModelError(f"{n_iter:,} iterations thinned by {request.thin:,} keep no draw.")
+        with building():
+            return self.n_chains, n_iter // request.thin, width(request.variables(self._machine)[0])
+
+    @property
+    def code(self) -> str:
+        return self._recipe.text
+
+    @property
+    def data(self) -> dict[str, np.ndarray]:
+        """A copy of the data that were given and that the model reads."""
+        return {name: values.copy() for name, values in self._recipe.data.items()}
+
+    @property
+    def seed(self) -> int:
+        return self._recipe.seed
+
+    @property
+    def n_chains(self) -> int:
+        return len(self._resting or self._live)
+
+    @property
+    def iteration(self) -> int:
+        """The iterations that every chain has run."""
+        return min(chain.iteration for chain in self._resting or self._live)
+
+    @property
+    def samplers(self) -> Samplers:
+        """Each unknown variable's update method, and why it has that one."""
+        with self._lock:
+            return samplers_of(self._chains)
+
+    def state(self) -> list[dict[str, np.ndarray]]:
+        """Each chain's unknowns as they stand, in the form that `inits` takes."""
+        with self._lock:
+            return [snapshot(chain).values for chain in self._chains]
+
+    def update(self, n_iter: int, *, max_time: float | None = None, executor: Any = None) -> None:
+        """Run `n_iter` iterations a chain and keep nothing. Until the first `sample`, they tune the samplers."""
+        n_iter = arguments.whole("n_iter", n_iter, 0)
+        with self._lock:
+            runner = self._runner(self._chains, arguments.deadline(max_time), arguments.executor(executor))
+            with attended(runner, lambda: None):
+                runner.advance(max(runner.iterations) + n_iter)
+
+    def sample(
+        self,
+        n_iter: int,
+        variable_names: Names | None = None,
+        thin: int = 1,
+        *,
+        running: Names = (),
+        max_time: float | None = None,
+        executor: Any = None,
+    ) -> Fit:
+        """Run `n_iter` iterations a chain, and keep every `thin`-th draw of these variables or parts of them.
+
+        Of the variables in `running`, only the mean and the standard deviation are kept.
+        """
+        n_iter, thin = arguments.whole("n_iter", n_iter, 1), arguments.whole("thin", thin, 1)
+        request = self._request(variable_names, running, thin)
+        values = memory.allocate(self._shape(request, n_iter), thin)
+        with self._lock:
+            runner = self._runner(self._chains, arguments.deadline(max_time), arguments.executor(executor))
+            run = None
+            with attended(runner, lambda: run and run.reached(runner.chains)):
+                if min(runner.iterations) < (origin := max(runner.iterations)):  # an interruption left them uneven
+                    runner.advance(origin)
+                run = Sampled.begun(self, Record.blank(self._machine, request, origin, values), runner.chains)
+                runner.advance(origin + n_iter, run.record)
+            return Fit(run.reached(runner.chains))
+
+    def refit(self, data: Any, inits: Any = None, seed: int | None = None) -> Model:
+        """A new model with the same text and settings, and by default the same seed, on other data.
+
+        Names that `data` lacks keep their values, unless it changes the shape of any array.
+        """
+        old, new = self._recipe, load_data(data)
+        shapes = {name: values.shape for name, values in new.arrays(old.data).items() if name in old.data}
+        if all(math.prod(shape) == 1 == old.data[x].size or shape == old.data[x].shape for x, shape in shapes.items()):
+            new = load_data([new, {name: values for name, values in old.data.items() if name not in new.entries}])
+        model, seed = type(self).__new__(type(self)), old.seed if seed is None else seed
+        model._build(
+            old.text, old.name, new, inits, self.n_chains, seed, self._n_jobs, old.sampler, self._progress, old.dialect
+        )
+        return model
+
+    def graph(self, plates: bool = False) -> networkx.DiGraph:
+        """A vertex for each node, or with `plates` for each variable, which is the form that `draw_graph` takes."""
+        graph = self._machine.graph
+        if plates:
+            return dag.variable_graph(graph)
+        dag.check_size(graph)
+        observed = {nodes.variable.name for nodes in graph.plates}
+        data = {name: values + (np.nan if name in observed else 0) for name, values in self._recipe.data.items()}
+        try:
+            unfolded = self._recipe.load(data).graph
+        except ModelError:  # some observations are needed as sizes or indices
+            unfolded = graph
+        with self._machine.lock:
+            return dag.node_graph(graph, unfolded)
+
+    def __repr__(self) -> str:
+        return f"<Model: {self.n_chains} chain{'s' * (self.n_chains > 1)} at iteration {self.iteration:,}, seed {self.seed}>"

@@ -1,0 +1,75 @@
+"""`jags()`: from a model and its data to a fit, with R2jags's arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ..engine.monitor import DEVIANCE, observations
+from ..engine.recipe import digest
+from ..results import Fit
+from . import arguments
+from .checkpoint import Checkpoint
+from .job import Job, Lengths
+from .model import Model, Names
+
+
+def jags(
+    model: str | PathLike[str],
+    data: Any = None,
+    parameters_to_save: Names | None = None,
+    *,
+    inits: Any = None,
+    n_chains: int = 3,
+    n_iter: int | None = None,
+    n_burnin: int | None = None,
+    n_thin: int | None = None,
+    seed: int | None = None,
+    n_jobs: int | None = None,
+    sampler: str | Mapping[str, str] = "auto",
+    dic: bool = True,
+    progress: bool | None = None,
+    dialect: str = "auto",
+    running: Names = (),
+    max_time: float | None = None,
+    checkpoint: str | PathLike[str] | None = None,
+    checkpoint_every: float = 30.0,
+    executor: Any = None,
+    warn: bool = True,
+) -> Fit:
+    """Fit a model, given as its text or the path of its file.
+
+    `n_iter` counts the burn-in too. Without it, the run goes on until the saved nodes have converged, up to a cap. A run
+    that has not converged emits a `ConvergenceWarning`, unless `warn` is false. Whatever ends a run early, be it Ctrl-C
+    or `max_time`, raises an exception whose `fit` holds the draws so far. With `checkpoint`, the same call carries on.
+
+    >>> fit = jags("model { y ~ dbin(p, 20); p ~ dbeta(1, 1) }", {"y": 7}, seed=1)
+    >>> round(fit.mean["p"], 1)
+    0.4
+    """
+    deadline, lengths = arguments.deadline(max_time), Lengths.of(n_iter, n_burnin, n_thin)
+    dic, warn, executor = arguments.flag("dic", dic), arguments.flag("warn", warn), arguments.executor(executor)
+    every = arguments.seconds("checkpoint_every", checkpoint_every)
+    folder = None if checkpoint is None else Path(arguments.path("checkpoint", checkpoint))
+    with Checkpoint.at(folder, every) if folder else nullcontext() as kept:
+        if kept and kept.found and seed is None:
+            seed = kept.found.about("model")["seed"]
+        built = Model(model, data, inits, n_chains, seed, n_jobs, sampler, progress, dialect=dialect)
+        request, graph = built._request(parameters_to_save, running, lengths.thin), built._machine.graph
+        if dic and DEVIANCE not in request.names and DEVIANCE not in graph.variables and observations(graph):
+            request = replace(request, names=(*request.names, DEVIANCE))
+        if kept:
+            # A function may give other values at each call, and a run that carries on has no use for them.
+            starts = None if callable(inits) else [[digest(each.arrays()), each.seed] for each in built._inits]
+            settings = {"n_chains": built.n_chains, "n_iter": n_iter, "n_burnin": n_burnin, "n_thin": n_thin}
+            settings = {name: value if value is None else int(value) for name, value in settings.items()}
+            saved = {"parameters_to_save": sorted(request.names), "running": sorted(request.running), "inits": starts}
+            kept.adopt(built._recipe, {**settings, **saved})
+        fit = Job(built, built._runner(built._chains, deadline, executor), request, lengths, kept).finish()
+    if warn:
+        fit.warn_unless_converged()
+    return fit

@@ -1,0 +1,138 @@
+"""The saved format, which docs/long-runs.md describes. Every later release must read each version of it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import __version__
+from ..draws import Saved
+from ..engine import archive
+from ..engine.drawfile import DrawFile
+from ..engine.recipe import Recipe
+from ..engine.record import Record, Request, width
+from ..engine.snapshot import Snapshot, under
+from ..engine.tally import Tally
+from ..errors import ModelError, did_you_mean
+from ..results import Fit
+from . import arguments
+from .model import Model
+from .run import Sampled
+
+FORMAT = 1
+MODEL_FILE, STATE_FILE = "model.npz", "state.npz"  # in a checkpoint's folder
+
+Entries = dict[str, np.ndarray | str]
+
+
+def model_entries(recipe: Recipe) -> Entries:
+    settings = {"format": FORMAT, "file": recipe.name, "dialect": recipe.dialect, "sampler": recipe.sampler}
+    data = {f"data/{name}": values for name, values in recipe.data.items()}
+    return {"model.json": json.dumps(settings | {"seed": recipe.seed}), "model.bug": recipe.text, **data}
+
+
+def chain_entries(moment: str, chains: Sequence[Snapshot]) -> Entries:
+    entries: Entries = {
+        f"{moment}.json": json.dumps([{"iteration": x.iteration, "version": x.version} for x in chains])
+    }
+    for number, chain in enumerate(chains, 1):
+        entries |= {f"{moment}/{number}/values/{name}": values for name, values in chain.values.items()}
+        entries |= {f"{moment}/{number}/tuning/{name}": values for name, values in chain.tuning.items()}
+    return entries
+
+
+def run_entries(run: Sampled) -> Entries:
+    """Everything but the model and the draws."""
+    record = run.record
+    entries: Entries = {"moments": record.moments}
+    about = asdict(record.request) | {"version": __version__, "n_burnin": record.origin, "rows": run.filled}
+    for kind, variables in (("variables", record.variables), ("averaged", record.averaged)):
+        about[kind] = [{"name": saved.name, "shape": saved.shape} for saved in variables]
+        entries |= {f"{kind}/{saved.name}": saved.cells for saved in variables}
+    entries["run.json"] = json.dumps(about | {"counts": asdict(run.tally)})
+    return entries | chain_entries("end", run.ends) | (chain_entries("start", run.starts) if run.starts else {})
+
+
+def save(run: Sampled, path: str | PathLike[str], overwrite: bool) -> None:
+    file = Path(arguments.path("The place to save in", path)).resolve()
+    with archive.writing_to(file):
+        if file.exists() and not file.is_file():
+            raise ModelError(f"{path} is a folder or a device, and a fit is saved as one file.")
+        if file.exists() and not arguments.flag("overwrite", overwrite):
+            raise ModelError(f"{path} already exists.", hint="Choose another name, or pass overwrite=True.")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draws = {"draws": run.record.values[:, : max(run.filled)], "columns.txt": "\n".join(run.draws.names)}
+        archive.write(file, model_entries(run.model._recipe) | run_entries(run) | draws)  # type: ignore[operator]
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """A saved fit or a checkpoint. Use it within `archive.reading_from`."""
+
+    path: Path
+    texts: dict[str, str]
+    arrays: dict[str, np.ndarray]
+
+    @staticmethod
+    def of(path: Path) -> Contents:
+        contents = Contents(path, {}, {})
+        for file in (path / MODEL_FILE, path / STATE_FILE) if path.is_dir() else (path,):
+            texts, arrays = archive.read(file)
+            contents.texts.update(texts)
+            contents.arrays.update(arrays)
+        if (number := contents.about("model")["format"]) > FORMAT:
+            message = f"{path} is in format {number}, and this version of pyjags_lite reads up to format {FORMAT}."
+            raise ModelError(message, hint="Upgrade pyjags_lite.")
+        return contents
+
+    def about(self, part: str) -> Any:
+        return json.loads(self.texts[f"{part}.json"])
+
+    def has(self, part: str) -> bool:
+        return f"{part}.json" in self.texts
+
+    def recipe(self) -> Recipe:
+        about, data = self.about("model"), under(self.arrays, "data/")
+        return Recipe(self.texts["model.bug"], about["file"], data, about["dialect"], about["sampler"], about["seed"])
+
+    def chains(self, moment: str) -> list[Snapshot]:
+        parts = [(x, under(self.arrays, f"{moment}/{number}/")) for number, x in enumerate(self.about(moment), 1)]
+        return [Snapshot(x["iteration"], under(y, "values/"), under(y, "tuning/"), x["version"]) for x, y in parts]
+
+    def draw_file(self, writable: bool) -> DrawFile:
+        about = self.about("checkpoint")
+        return DrawFile.open(self.path / Path(about["draws"]).name, self.about("run")["rows"], about["crc32"], writable)
+
+    def run(self, model: Model, values: np.ndarray) -> Sampled:
+        about, ends = self.about("run"), self.chains("end")
+        variables, averaged = (
+            tuple(Saved(x["name"], tuple(x["shape"]), self.arrays[f"{kind}/{x['name']}"]) for x in about[kind])
+            for kind in ("variables", "averaged")
+        )
+        request = Request(tuple(about["names"]), tuple(about["running"]), about["thin"])
+        record = Record(request, variables, averaged, about["n_burnin"], values, self.arrays["moments"])
+        starts = self.chains("start") if self.has("start") else None
+        run = Sampled(model, record, starts, ends, ends, Tally(**about["counts"]))
+        if values.shape[::2] != (len(ends), width(variables)) or max(run.filled) > values.shape[1]:
+            raise ValueError("its draws are not of the size that it states")
+        return run
+
+
+def load(path: str | PathLike[str]) -> Fit:
+    """The fit that `fit.save` wrote, or the draws so far in a checkpoint. Nothing is compiled until it is needed."""
+    place = Path(arguments.path("The fit to load", path))
+    with archive.reading_from(place):
+        if not place.exists():
+            hint = did_you_mean(place.name, (other.name for other in place.parent.glob("*")))
+            raise ModelError(f"There is no saved fit at {path}.", hint=hint)
+        contents = Contents.of(place)
+        if contents.has("checkpoint") and not (contents.has("run") and min(contents.about("run")["rows"])):
+            raise ModelError(f"The checkpoint {path} has no draws yet.", hint="Make the same call again to carry on.")
+        values = contents.draw_file(writable=False).values if contents.has("checkpoint") else contents.arrays["draws"]
+        return Fit(contents.run(Model._at(contents.recipe(), contents.chains("end")), values))

@@ -1,0 +1,78 @@
+"""Which update each variable has, and why, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..graph.nodes import Role
+from ..samplers.update import Update
+from .chain import Chain
+
+_PROBED = 6  # elements of a variable whose method is looked up, within one update
+
+
+class Samplers(dict[str, str]):
+    """A line for each stochastic variable that is not wholly observed. It prints as a table."""
+
+    def __repr__(self) -> str:
+        width = max(map(len, self), default=0)
+        return "\n".join(f"{name:{width}}  {words}" for name, words in self.items()) or "Nothing is unknown."
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        printer.text(repr(self))
+
+
+def _methods(update: Update, addresses: np.ndarray) -> list[str]:
+    probed = addresses[np.unique(np.linspace(0, len(addresses) - 1, _PROBED).astype(int))]
+    return list(dict.fromkeys(update.method_of(int(address)) for address in probed))
+
+
+def _of_plan(chain: Chain, choice: int) -> dict[str, dict[str, str]]:
+    """For each variable, its methods with their reasons."""
+    machine, plan = chain.machine, chain.machine.candidates[choice].plan
+    movers = chain.movers[choice] if choice == chain.choice else []
+    found: dict[str, dict[str, str]] = {}
+    for number, update in enumerate([*plan.updates, *([plan.postponed] if plan.postponed else [])]):
+        claimed, tuned = (
+            machine.space.marks(update.addresses),
+            movers[number].describe() if number < len(movers) else "",
+        )
+        for nodes in machine.posterior.plates:
+            if len(addresses := nodes.unknowns[claimed[nodes.unknowns]]):
+                for method in [tuned] if tuned else _methods(update, addresses):
+                    method = f"summed out, and drawn by {method} when saved" if update is plan.postponed else method
+                    found.setdefault(nodes.variable.name, {})[method] = update.reason
+    return found
+
+
+def samplers_of(chains: Sequence[Chain]) -> Samplers:
+    machine = chains[0].machine
+    lines: dict[str, dict[str, list[int]]] = {}
+    others: dict[str, dict[str, None]] = {}
+    with machine.lock:
+        for number, chain in enumerate(chains, 1):
+            for name, methods in _of_plan(chain, chain.choice).items():
+                for method, reason in methods.items():
+                    lines.setdefault(name, {}).setdefault(f"{method}, because {reason}", []).append(number)
+        for choice in range(len(machine.candidates)) if chains[0].tuning else ():
+            own = _of_plan(chains[0], chains[0].choice)
+            for name, methods in _of_plan(chains[0], choice).items():
+                others.setdefault(name, {}).update(dict.fromkeys(x for x in methods if x not in own.get(name, ())))
+    everywhere = list(range(1, len(chains) + 1))
+    for plates, words in (
+        (machine.posterior.integrated, "integrated out, and drawn when saved, because it is censored and has no child"),
+        (machine.graph.with_role(Role.FORWARD), "drawn forwards, because nothing observed depends on it"),
+    ):
+        for nodes in plates:
+            lines.setdefault(nodes.variable.name, {})[words] = everywhere
+    table = Samplers()
+    for name in sorted(lines):
+        parts = [
+            words if numbers == everywhere else f"{words} (chain {', '.join(map(str, numbers))})"
+            for words, numbers in lines[name].items()
+        ]
+        table[name] = "; ".join(parts + [f"warm-up may also try {' or '.join(x)}" for x in [others.get(name)] if x])
+    return table

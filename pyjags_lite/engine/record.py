@@ -1,0 +1,124 @@
+"""Where a run's draws and running means go."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..draws import Saved
+from ..errors import ModelError
+from ..native.builder import loop
+from ..native.jit import STATE, Call, Calls, Driver, Fields
+from .chain import Chain
+from .machine import Machine
+from .monitor import DEVIANCE, Monitor, choose
+
+
+@Driver
+def _average(s: Fields) -> Any:
+    """Welford's update. `moments` is the count, then the means, then the summed squares about them."""
+    with loop(s.kernel_count) as k:
+        s.kernels[k]()
+    s.moments[0] += 1.0
+    means, squares = s.moments + 1, s.moments + 1 + s.count
+    with loop(s.count) as k:
+        value = STATE[s.addresses[k]]
+        step = value - means[k]
+        means[k] += step / s.moments[0]
+        squares[k] += step * (value - means[k])
+
+
+@dataclass(frozen=True)
+class _Averaging:
+    call: Call
+
+
+@dataclass(frozen=True)
+class Request:
+    """Keep every `thin`-th draw of the monitors `names`, and only the mean and variance of those in `running`."""
+
+    names: tuple[str, ...]
+    running: tuple[str, ...]
+    thin: int
+
+    def variables(self, machine: Machine) -> tuple[tuple[Saved, ...], tuple[Saved, ...]]:
+        """What is kept, and what is averaged."""
+        if not self.running:
+            return machine.monitor(self.names).variables, ()
+        with machine.lock:
+            kept, averaged = choose(machine.graph, self.names), choose(machine.graph, self.running)
+        if any(saved.name not in machine.graph.variables for saved in averaged):
+            raise ModelError(f"The {DEVIANCE} has no running mean.", hint="Save its draws, which take little room.")
+        return kept, averaged
+
+    def monitor(self, machine: Machine, moments: np.ndarray) -> Monitor:
+        """The monitor of one chain, which adds to that chain's `moments`."""
+        both = machine.monitor(self.names + self.running)
+        if not self.running:
+            return both
+        names = np.repeat([x.name for x in both.variables], [len(x.cells) for x in both.variables])
+
+        def addresses(variables: Sequence[Saved]) -> np.ndarray:
+            cells = {x.name: x.cells for x in both.variables}
+            parts = [both.addresses[names == x.name][np.searchsorted(cells[x.name], x.cells)] for x in variables]
+            return np.concatenate([both.addresses[:0], *parts])
+
+        kept, averaged = self.variables(machine)
+        kernels, cells = Calls([both.kernel.call] if both.kernel else []), addresses(averaged)
+        call = _average(kernels=kernels, kernel_count=len(kernels), addresses=cells, count=len(cells), moments=moments)
+        return replace(both, variables=kept, addresses=addresses(kept), kernel=_Averaging(call))
+
+
+def width(variables: Sequence[Saved]) -> int:
+    return sum(len(saved.cells) for saved in variables)
+
+
+@dataclass(frozen=True, eq=False)
+class Tape:
+    """One chain's part of a record."""
+
+    monitor: Monitor
+    values: np.ndarray
+    thin: int
+    origin: int
+
+    def run(self, chain: Chain, count: int) -> None:
+        rows, waited = divmod(chain.iteration - self.origin, self.thin)
+        chain.sample(count, self.monitor, self.values[rows:], self.thin, waited)
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """`values[chain, k]` is the draw of iteration `origin + (k + 1) * thin`, once the chain has got that far."""
+
+    request: Request
+    variables: tuple[Saved, ...]
+    averaged: tuple[Saved, ...]
+    origin: int
+    values: np.ndarray
+    moments: np.ndarray
+
+    @staticmethod
+    def blank(machine: Machine, request: Request, origin: int, values: np.ndarray) -> Record:
+        variables, averaged = request.variables(machine)
+        return Record(request, variables, averaged, origin, values, np.zeros((len(values), 1 + 2 * width(averaged))))
+
+    def rows(self, iteration: int) -> int:
+        """The draws that a chain has made by then."""
+        return max(0, (iteration - self.origin) // self.request.thin)
+
+    def tape(self, machine: Machine, chain: int) -> Tape:
+        monitor = self.request.monitor(machine, self.moments[chain])
+        if len(monitor.addresses) != self.values.shape[2] or len(self.moments[chain]) != 1 + 2 * width(self.averaged):
+            raise ModelError("The saved draws do not have the columns that the model gives.")
+        return Tape(monitor, self.values[chain], self.request.thin, self.origin)
+
+    def pooled(self) -> tuple[np.ndarray, np.ndarray]:
+        """The running means and variances over all chains."""
+        counts, (means, squares) = self.moments[:, :1], np.split(self.moments[:, 1:], 2, axis=1)
+        with np.errstate(all="ignore"):
+            mean = (counts * means).sum(axis=0) / counts.sum()
+            return mean, (squares + counts * (means - mean) ** 2).sum(axis=0) / (counts.sum() - 1)

@@ -1,0 +1,71 @@
+"""Run one chain for a short while, here or in a worker. The clock sizes the batches, and never affects the draws."""
+
+from __future__ import annotations
+
+import time
+from collections import OrderedDict
+from dataclasses import dataclass
+from threading import Lock
+
+import numpy as np
+
+from .chain import Chain
+from .recipe import Recipe
+from .record import Request, Tape, width
+from .snapshot import Snapshot, restore, snapshot
+
+_BATCH_SECONDS = 0.04
+_MOST_UNSETTLED = 32  # iterations a batch while the chain may yet switch to a much slower plan
+_MOST_SENT_CELLS, _RECIPES_KEPT = 16_000_000, 2
+
+_recipes: OrderedDict[str, Recipe] = OrderedDict()
+_recipes_lock = Lock()
+
+
+def stride(chain: Chain, goal: int, tape: Tape | None, pace: int, seconds: float) -> int:
+    """Run towards iteration `goal`, starting with a batch of `pace`. Returns the pace for next time."""
+    now = time.perf_counter()
+    end = now + seconds
+    while True:
+        count, before = min(pace, goal - chain.iteration), now
+        if tape:
+            tape.run(chain, count)
+        else:
+            count = min(count, _MOST_UNSETTLED) if chain.tuning and not chain.settled else count
+            chain.advance(count)
+        now = time.perf_counter()
+        pace = max(1, min(30 * max(count, pace // 30), int(count * _BATCH_SECONDS / max(now - before, 1e-6))))
+        if now >= end or chain.iteration >= goal:
+            return pace
+
+
+@dataclass(frozen=True, eq=False)
+class Errand:
+    """A stride as it is sent to a worker. `origin` is the iteration of the chain's last kept draw."""
+
+    recipe: Recipe
+    chain: Snapshot
+    goal: int
+    seconds: float
+    request: Request | None = None
+    origin: int = 0
+    moments: np.ndarray | None = None
+
+
+def run_errand(errand: Errand) -> tuple[Snapshot, np.ndarray, np.ndarray]:
+    """The chain afterwards, its new draws and its running moments. The errand is unchanged, so it can be run again."""
+    with _recipes_lock:
+        recipe = _recipes.setdefault(errand.recipe.key, errand.recipe)
+        _recipes.move_to_end(recipe.key)
+        if len(_recipes) > _RECIPES_KEPT:
+            _recipes.popitem(last=False)
+    machine, request, moments = recipe.machine, errand.request, np.array(errand.moments, dtype=float)
+    chain = restore(machine, errand.chain)
+    if request is None:
+        stride(chain, errand.goal, None, 1, errand.seconds)
+        return snapshot(chain), np.zeros((0, 0)), moments
+    columns = width(request.variables(machine)[0])
+    goal = min(errand.goal, errand.origin + request.thin * (1 + _MOST_SENT_CELLS // max(columns, 1)))
+    values = np.empty(((goal - errand.origin) // request.thin, columns))
+    stride(chain, goal, Tape(request.monitor(machine, moments), values, request.thin, errand.origin), 1, errand.seconds)
+    return snapshot(chain), values[: (chain.iteration - errand.origin) // request.thin], moments
