@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from ..kernels.fuse import Fuser
 from ..plates.order import CycleError, components, in_order, restrict, spread
 from ..plates.space import Space
 from ..plates.steps import Linked, Stage, addresses_of, touching
-from ..syntax import ast
+from ..syntax import MAX_NESTING, ast
 from . import bounds, censoring, faults, indices, relations, totals, transformations
 from .layout import Layout, inputs, names_in
 from .names import Dialect, Names
@@ -24,6 +25,7 @@ from .nodes import Nodes, Role
 from .variables import Statement, Variable, statements_of
 
 _SHOWN_ON_CYCLE = 12
+_FRAMES_A_LEVEL = 10  # of Python's stack, as expressions are read; its default would stop short of MAX_NESTING
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,10 +92,13 @@ def build_graph(
 ) -> Graph:
     """`rng` serves the data block."""
     dialect = dialect or Dialect()
-    if program.data:
-        first = _build(program.data, program.declarations, data, dialect)
-        data = {**data, **_generated(first, rng)}
-    return _build(program.model, program.declarations, data, dialect)
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES_A_LEVEL * MAX_NESTING))
+    try:
+        if program.data:
+            data = {**data, **_generated(_build(program.data, program.declarations, data, dialect), rng)}
+        return _build(program.model, program.declarations, data, dialect)
+    except MemoryError:
+        raise ModelError("There is not enough memory for this model.", hint="Check the loops' bounds.") from None
 
 
 def _generated(graph: Graph, rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -123,6 +128,7 @@ def _build(
     for name in [name for name in dependence if name in declared]:
         dependence.add_edges_from((size.name, name) for size in names_in(*(declared[name].subscripts or ())))
     names = Names(Space(), pending=set(defining), offered=data, dialect=dialect)
+    names.counters = {loop.counter for statement in statements for loop in statement.loops}
     for name in (name for name in dependence if name in data):
         given = data[name]
         names.variables[name] = Variable(

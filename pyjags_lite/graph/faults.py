@@ -34,29 +34,50 @@ def describe(names: Names, nodes: Nodes, rule: Rule | None, bad: np.ndarray, sta
     labels = [argument.span.text for argument in call.arguments] if distribution.observable else distribution.parameters
     given = dict(zip(labels, nodes.parameters, strict=False)) | {"lower bound": nodes.lower, "upper bound": nodes.upper}
     shown = {label: _shown(x, nodes, row, state) for label, x in given.items() if x is not None}
-    verb = "is" if nodes.role is Role.OBSERVED else "starts at"
-    span, arguments = nodes.relation.span, list(call.arguments)
-    if rule is None:
-        message = f"{name} {verb} {value}, which {call.name} cannot give, or where its density is not finite."
+    stated = f"{name} {'is' if nodes.role is Role.OBSERVED else 'starts at'} {value}"
+    span, arguments, hint = nodes.relation.span, list(call.arguments), ""
+    if rule is None and (wild := [x for x in distribution.parameters if shown.get(x) in ("Inf", "-Inf", "undefined")]):
+        rule = Rule(wild[0], False, "must be a finite number")
+        hint = "Look for an infinite value in the data, a division by 0, or a logarithm or root of a number below 0."
+    if rule is None and value in _edges(nodes, row, state):
+        message = f"{stated}, at the very end of the range of {call.name}, where its density is 0 or infinite."
+        hint = "If the value was rounded, treat it as censored. If it is exact, give such values a model of their own."
+    elif rule is None:
+        message = f"{stated}, which {call.name} cannot give."
     elif rule.subject is None:
-        message = f"{name} {verb} {value}, but under {call.name} it {rule.words}."
+        message = f"{stated}, but under {call.name} it {rule.words}."
     elif rule.subject:
         message = f"The {rule.subject} of {name} ~ {call.name} is {shown.pop(rule.subject)}, but it {rule.words}."
         if not call.keywords and len(call.arguments) >= len(distribution.parameters):
             arguments = [call.arguments[list(distribution.parameters).index(rule.subject)]]
             span = arguments[0].span
+        if len(distribution.parameters) > 1 and not call.keywords:
+            hint = hint or f"The arguments are {call.name}({', '.join(distribution.parameters)})."
     else:
-        message = (
-            f"The parameters of {name} ~ {call.name} are invalid: {rule.words.replace('must not have', 'it has')}."
-        )
-    if known := [f"{label} = {words}" for label, words in shown.items() if words is not None]:
+        words = rule.words.replace("must not have", "it has")
+        message = f"The parameters of {name} ~ {call.name} are invalid: {words}."
+    if known := [f"{label} = {words}" for label, words in shown.items() if words not in (None, label)]:
         message += f" Here {', '.join(known)}."
     scope = Scope(names, nodes.statement.rows)
     message += "".join(dict.fromkeys(causes(scope, argument, nodes.passes[row]) for argument in arguments))
-    from_zero = value == "0" and distribution.support.whole and distribution.support.lower == 1
-    return ModelError(
-        message + others(len(bad)), span, "If these codes count from 0, add 1 to them." if from_zero else ""
-    )
+    if not (rule and rule.subject is not None):
+        hint = _coding_hint(nodes, value) or hint
+    return ModelError(message + others(len(bad)), span, hint)
+
+
+def _edges(nodes: Nodes, row: int, state: np.ndarray | None) -> list[str | None]:
+    support = nodes.distribution.support
+    ends = () if support.whole or support.rank else support.bounds(*nodes.parameters)
+    return [_shown(end, nodes, row, state) for end in ends]
+
+
+def _coding_hint(nodes: Nodes, value: str | None) -> str:
+    support = nodes.distribution.support
+    if value == "0" and support.whole and support.lower == 1:
+        return "If these codes count from 0, add 1 to them."
+    if value == "2" and support.whole and (support.lower, support.upper) == (0, 1):
+        return "If these codes count from 1, subtract 1 from them."
+    return "If that stands for a missing value, write NA." if value in ("-9", "-99", "-999", "-9999") else ""
 
 
 def tests(nodes: Nodes) -> list[tuple[Rule | None, Expr]]:

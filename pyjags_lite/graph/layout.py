@@ -226,5 +226,7 @@ def _twice_here(variable: Variable, statement: Statement, cells: np.ndarray, own
     return ModelError(
         f"{variable.element(repeated[0])} is defined twice: here{first}, and again{second}.{others(len(repeated))}",
         statement.relation.target.span,
-        "Index it by the loop's counter, or move it out of the loop.",
+        "A relation is a definition, so it cannot add to its own value. Use sum(), or an index for each step."
+        if variable.name in inputs(statement)
+        else "Index it by the loop's counter, or move it out of the loop.",
     )

@@ -59,6 +59,7 @@ class Names:
     variables: dict[str, Variable] = field(default_factory=dict)
     pending: set[str] = field(default_factory=set)
     offered: Mapping[str, Any] = field(default_factory=dict)  # every name in the data, for spelling hints
+    counters: set[str] = field(default_factory=set)  # of every loop, for hints too
     indices: list[tuple[Scope, ast.Index, int, Expr, Variable]] = field(default_factory=list)  # stochastic ones
     dialect: Dialect = field(default_factory=Dialect)
     hidden: list[Nodes] | None = field(default_factory=list)  # made since the builder last collected them

@@ -109,15 +109,3 @@ NODE_FUNCTIONS: dict[str, tuple[int, Callable[[Scope, ast.Call], Value]]] = {
     "density": (2, lambda scope, call: exp(_log_density(scope, call))),
     "deviance": (2, lambda scope, call: -2.0 * _log_density(scope, call)),
 }
-
-UNSUPPORTED = {
-    **dict.fromkeys(
-        ("ode", "ode.block", "ode.solution", "D"),
-        "Differential equations are not. Use mexp() for a linear system, or discrete steps.",
-    ),
-    **dict.fromkeys(("integral", "solution"), "Write it as a sum, or as a fixed number of steps."),
-    **dict.fromkeys(
-        ("post.p.value", "prior.p.value", "p.valueM", "replicate.post", "replicate.postM", "replicate.prior"),
-        "Define a replicate with ~, or use fit.predict().",
-    ),
-}

@@ -14,9 +14,10 @@ from ..library import DISTRIBUTIONS, find_function, function_names
 from ..plates.tables import classify, expand
 from ..plates.tensor import ShapeError, Tensor
 from ..syntax import ast
+from .absent import OPENBUGS_FUNCTIONS, R_FUNCTIONS, R_NAMES
 from .causes import causes
 from .names import Names, Unsized
-from .node_functions import NODE_FUNCTIONS, UNSUPPORTED
+from .node_functions import NODE_FUNCTIONS
 from .ranges import stretch
 from .references import Value, dimensions, is_range, reference
 from .subscripts import Axis, differing, distinct_rows, without_ones
@@ -25,13 +26,6 @@ from .words import arguments_words, at, number_words, others, shape_words
 
 _PADDING = {"sum": 0.0, "prod": 1.0, "max": -math.inf, "min": math.inf}  # stands in beyond a stochastic range
 _LARGEST_INDEX = 1e15
-_FROM_R = {
-    "pi": "Define it: pi <- 3.141592653589793.",
-    "TRUE": "Write 1.",
-    "FALSE": "Write 0.",
-    "Inf": "Leave the bound blank, or write a large number.",
-    "NA": "Missing values belong in the data.",
-}
 
 
 @dataclass(frozen=True)
@@ -51,8 +45,13 @@ class Scope:
             return self.names.variables[node.name]
         if node.name in self.names.pending:
             raise Unsized(node)
-        known = [*self.names.variables, *self.names.pending, *self.names.offered]
-        hint = _FROM_R.get(node.name) or did_you_mean(node.name, known)
+        hint = R_NAMES.get(node.name) or did_you_mean(
+            node.name, [*self.names.variables, *self.names.pending, *self.names.offered]
+        )
+        if node.name in self.names.counters:
+            hint = (
+                "It is the counter of a loop, but this is outside that loop. Check the braces, and the counter's name."
+            )
         raise ModelError(
             f"{node.name} is not in the data, and the model does not define it.",
             node.span,
@@ -150,9 +149,7 @@ class Scope:
             return Tensor(self.names.space, const(dims[first].ravel()), np.full((len(first), 1), dims.shape[1]), which)
         if not find_function(name):
             raise _no_function(node)
-        values = []
-        for argument in arguments:  # a comprehension would cost a stack frame for each level of nesting
-            values.append(self.value(argument, _PADDING.get(name)))
+        values = [self.value(argument, _PADDING.get(name)) for argument in arguments]
         return self._apply(name, values, node.span, [argument.span for argument in arguments])
 
     def _apply(self, name: str, values: list[Value], span: Span, spans: list[Span]) -> Value:
@@ -189,9 +186,9 @@ class Scope:
 
 def _no_function(call: ast.Call) -> ModelError:
     name = call.name
-    if name in UNSUPPORTED:
-        return ModelError(f"OpenBUGS's {name} is not supported.", call.span, UNSUPPORTED[name])
-    hint = f"{name} is a distribution: write node ~ {name}(...)." if name in DISTRIBUTIONS else ""
+    if name in OPENBUGS_FUNCTIONS:
+        return ModelError(f"OpenBUGS's {name} is not supported.", call.span, OPENBUGS_FUNCTIONS[name])
+    hint = f"{name} is a distribution: write node ~ {name}(...)." if name in DISTRIBUTIONS else R_FUNCTIONS.get(name)
     known = [*function_names(), *NODE_FUNCTIONS]
     return ModelError(f"There is no function called {name}.", call.span, hint or did_you_mean(name, known))
 
@@ -201,7 +198,8 @@ def _check_arity(name: str, arity: tuple[int, float], given: int, span: Span) ->
     if not fewest <= given <= most:
         limit = "" if fewest == most else "at least " if given < fewest else "at most "
         wanted = arguments_words(fewest if given < fewest else most)
-        raise ModelError(f"{name} takes {limit}{wanted}, but is given {given}.", span)
+        hint = f"With <- it is a density, of a value. For a random node, write node ~ {name}(...)."
+        raise ModelError(f"{name} takes {limit}{wanted}, but is given {given}.", span, hint * (name in DISTRIBUTIONS))
 
 
 def _simplest(value: Any) -> Value:

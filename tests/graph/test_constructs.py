@@ -375,7 +375,8 @@ def loops():
         "bound from a recursion",
         Case(
             prior
-            + "e[1] <- 0 for (g in 1:2) { e[g + 1] <- e[g] + n[g] for (i in (e[g] + 1):e[g + 1]) { y[i] ~ dnorm(m, 1) } }",
+            + "e[1] <- 0 for (g in 1:2) { e[g + 1] <- e[g] + n[g] "
+            + "for (i in (e[g] + 1):e[g + 1]) { y[i] ~ dnorm(m, 1) } }",
             y | {"n": [1, 2]},
             three,
         ),
@@ -385,7 +386,8 @@ def loops():
         "empty loops",
         Case(
             prior
-            + "for (i in 1:3) { y[i] ~ dnorm(m + sum(y[3:2]), 1) for (j in 2:1) { u[i,j] ~ dnorm(v[j], w) } } for (i in 1:0) { }",
+            + "for (i in 1:3) { y[i] ~ dnorm(m + sum(y[3:2]), 1) "
+            + "for (j in 2:1) { u[i,j] ~ dnorm(v[j], w) } } for (i in 1:0) { }",
             y,
             three,
         ),
