@@ -4,10 +4,6 @@
 # A generalised linear model has three parts: a distribution for the response, a linear predictor, and a link between
 # the predictor and the distribution's mean. Add priors for the coefficients and it is a Bayesian model.
 
-# %% tags=["parameters"]
-perth_file = None  # a CSV of weather_perth
-offline = True  # with no file: True simulates the data, and False downloads them
-
 # %% setup-1
 import matplotlib.pyplot as plt
 import numpy as np
@@ -17,6 +13,10 @@ from pyjags_lite import jags
 from pyjags_lite.course import perth_weather
 from pyjags_lite.resources import MODELS
 from pyjags_lite.results import plots
+
+# %% tags=["parameters"]
+perth_file = None  # a CSV of weather_perth
+offline = True  # with no file: True simulates the data, and False downloads them
 
 # %% [markdown]
 # ## 1. Will it rain tomorrow in Perth?
@@ -40,7 +40,7 @@ print(f"Rain followed {rain.sum()} of the {len(rain)} days.")
 print((MODELS / "rain.bug").read_text())
 data = {"y.i": rain, "x.i": humidity, "n": len(rain)}
 fit = jags(MODELS / "rain.bug", data, ["alpha", "beta", "pi.i", "yrep"],
-           n_iter=6000, n_thin=2, seed=1)  # fmt: skip
+           n_iter=8000, n_thin=1, seed=1)  # fmt: skip
 print(fit.verdict)
 
 # %% [markdown]
@@ -74,7 +74,7 @@ print(np.exp(table).rename({"alpha": "odds at x = 0", "beta": "odds ratio"}))
 # %% [markdown]
 # ### The rain rate by humidity
 #
-# Points at 0 and 1 are hard to read. Grouping the days into brackets shows the probability that the model is to explain.
+# Points at 0 and 1 are hard to read. Grouping the days into brackets shows the trend that the model is to explain.
 
 # %% perth-brackets
 bracket = pd.cut(humidity, range(10, 101, 10)).rename("humidity")
@@ -153,7 +153,7 @@ ax.set(xlabel="length of roll", ylabel="faults")
 print((MODELS / "fabric.bug").read_text())
 data = {"y.i": faults, "x.i": length, "n": len(faults)}
 fit = jags(MODELS / "fabric.bug", data, ["alpha", "beta", "lambda.i", "yrep"],
-           n_iter=6000, n_thin=2, seed=1)  # fmt: skip
+           n_iter=8000, n_thin=1, seed=1)  # fmt: skip
 print(fit.verdict)
 
 # %% [markdown]
