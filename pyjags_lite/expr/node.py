@@ -303,6 +303,9 @@ def take(root: Expr, rows: np.ndarray) -> Expr:
             new[node] = const(node.data[rows])
         elif node.op == "load":
             new[node] = load(node.data[rows], (node.lower, node.upper), node.whole)
+        elif node.op != "pick" and PRIMITIVES[node.op].random:
+            # Other rows are other draws, even if they later share a loop with these.
+            new[node] = apply(node.op, *[new[arg] for arg in node.args], stream=(node.data, rows.tobytes()))
         else:
             new[node] = rebuild(node, [new[arg] for arg in node.args])
     return new[root]

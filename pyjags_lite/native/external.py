@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import ctypes
-import sys
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 from .builder import Array, Operand, Value, call, cast, join
-from .jit import GENERATOR
+from .jit import C_LIBRARY, GENERATOR
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -49,7 +48,7 @@ def _each_lane(address: int, arguments: tuple[Operand, ...], *trailing: Value) -
 
 
 def libm(name: str, *arguments: Operand) -> Value:
-    return _each_lane(_symbol("ucrtbase" if sys.platform == "win32" else None, name), arguments)
+    return _each_lane(_symbol(C_LIBRARY, name), arguments)
 
 
 def special(name: str, *arguments: Operand) -> Value:

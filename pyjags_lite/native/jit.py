@@ -7,6 +7,7 @@ and constants that it works on, so the code holds no data and equal code is comp
 from __future__ import annotations
 
 import ctypes
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -22,6 +23,9 @@ from .builder import Array, Function, Operand, Value, call, cast, current
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 3, ctypes.c_int64, ctypes.c_int64)
 _KINDS = {"float64": "f", "int64": "i", "int32": "w"}
 _LINES_WORTH_OPTIMISING = 20_000
+C_LIBRARY = "ucrtbase" if sys.platform == "win32" else None
+# What LLVM itself calls by name: rounding where the processor has no instruction for it, and Windows's stack probe.
+LIBRARY_CALLS = {"floor": C_LIBRARY, "rint": C_LIBRARY, "__chkstk": "ntdll"}
 
 STATE, SLOTS, GENERATOR = Array("f", "%state"), Array("i", "%slots"), Array("i", "%generator")
 FIRST, SECOND = Value("i", "%a"), Value("i", "%b")
@@ -35,6 +39,9 @@ _recent: deque[Code] = deque(maxlen=32)
 def _host() -> tuple[Any, str, str]:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    for name, library in LIBRARY_CALLS.items():
+        if library == C_LIBRARY or sys.platform == "win32":
+            llvm.add_symbol(name, ctypes.cast(getattr(ctypes.CDLL(library), name), ctypes.c_void_p).value)
     return llvm.Target.from_default_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 

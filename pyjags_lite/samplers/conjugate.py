@@ -196,7 +196,13 @@ def scalar(posterior: Posterior, addresses: np.ndarray) -> Conjugate | Declined:
             if _always(posterior, forms, addresses, 2.0, lambda x: x < 0)
             else Declined("it may be flat")
         )
-    if bases <= {"log", "log1m"} and lower.min() >= 0 and upper.max() <= 1:
+
+    def integrable(basis: Basis, reached: np.ndarray) -> bool:
+        """At an end of the support. If the bounds keep clear of that end, even a proper density need not be."""
+        return bool(reached.all()) or _always(posterior, forms, addresses, basis, lambda x: x > -1)
+
+    within_unit = bases <= {"log", "log1m"} and lower.min() >= 0 and upper.max() <= 1
+    if within_unit and integrable("log", lower == 0) and integrable("log1m", upper == 1):
         return made("beta", lambda of: _bounded_draw("dbeta", (of("log") + 1.0, of("log1m") + 1.0), lower, upper))
     if len(powers) == 1 and bases <= {"log", *powers} and lower.min() >= 0:
         power = powers[0]
@@ -206,7 +212,11 @@ def scalar(posterior: Posterior, addresses: np.ndarray) -> Conjugate | Declined:
         def gamma(of: Callable[[Basis], Expr]) -> Expr:
             return _bounded_draw("dgamma", ((of("log") + 1.0) / power, -of(power)), *ends) ** (1 / power)
 
-        proper = power > 0 or _always(posterior, forms, addresses, "log", lambda x: x < -1)
+        proper = (
+            integrable("log", lower == 0)
+            if power > 0
+            else _always(posterior, forms, addresses, "log", lambda x: x < -1)
+        )
         if proper and _always(posterior, forms, addresses, power, lambda x: x < 0):
             return made("gamma", gamma)
     return Declined("its conditional density has no standard form")
@@ -219,18 +229,21 @@ def _always(
     basis: Basis,
     holds: Callable[[Any], Any],
 ) -> bool:
-    """Whether a test holds for the largest value that a coefficient can take.
+    """Whether a test holds for the least and the largest value that a coefficient can take.
 
     Within bounds, a density can be proper although its family's parameters are invalid, and then it cannot be drawn so.
     """
-    largest = np.zeros(posterior.space.size)
+    least, largest = np.zeros((2, posterior.space.size))
     for rows, form in forms:
         for key, value in form.items():
             if key and key[1] == basis and key[0].op == "load":
-                np.add.at(largest, column(key[0], rows), value.data if value.constant else value.upper)
-            elif key and key[1] == basis and value.upper > 0:
-                return False
-    return bool(holds(largest[addresses]).all())
+                with np.errstate(over="ignore"):
+                    np.add.at(least, column(key[0], rows), value.data if value.constant else value.lower)
+                    np.add.at(largest, column(key[0], rows), value.data if value.constant else value.upper)
+            elif key and key[1] == basis:
+                least[key[0].data] -= math.inf if value.lower < 0 else 0.0
+                largest[key[0].data] += math.inf if value.upper > 0 else 0.0
+    return bool((holds(least[addresses]) & holds(largest[addresses])).all())
 
 
 def dirichlet(posterior: Posterior, nodes: Nodes) -> Conjugate | Declined:

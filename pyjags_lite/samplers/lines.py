@@ -16,7 +16,7 @@ from ..plates.steps import Program
 from ..plates.tables import Cells, starts_of
 from .cones import Cones, run
 from .constraints import Direction, Equation, directions, systems
-from .posterior import Posterior
+from .posterior import DISTANT, Posterior
 
 # The fields of `line`, which describes the move in hand.
 POSITION, START, LOW, HIGH, FORM = range(5)
@@ -70,15 +70,20 @@ def lines_for(posterior: Posterior, addresses: np.ndarray, equations: list[Equat
 def take_up(s: Fields, move: Value, transform: Value | bool) -> None:
     """Staged: find how far the move can go each way, and where on the line the state now is.
 
-    With `transform`, a bounded line is travelled on the log or logit scale of the distance from its ends.
+    With `transform`, a bounded line is travelled on the log or logit scale of the distance from its ends, unless
+    it starts so far away that values near 0 would lose their digits.
     """
     low, high, first = Variable(-math.inf), Variable(math.inf), s.first[move]
+    near = Variable(True)
     with loop(first, s.first[move + 1]) as k:
         now, step = STATE[s.addresses[k]], s.steps[k]
         down, up = (s.lower[k] - now) / step, (s.upper[k] - now) / step
         low.value = larger(smaller(down, up), low.value)
         high.value = smaller(larger(down, up), high.value)
         s.origin[k - first] = now
+        back = select(step > 0.0, -s.lower[k], s.upper[k])
+        near.value &= (back < DISTANT) | (back > _UNBOUNDED)
+    transform = near.value & transform
     s.line[LOW], s.line[HIGH], s.line[START], s.line[FORM] = low.value, high.value, 0.0, PLAIN
     with when((low.value > -_UNBOUNDED) & (low.value < 0.0) & (high.value > 0.0) & (s.whole[move] == 0) & transform):
         both = high.value < _UNBOUNDED

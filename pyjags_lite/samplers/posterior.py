@@ -22,6 +22,8 @@ from ..plates.space import Space
 from ..plates.steps import Stage, Step
 from ..plates.tables import groups
 
+DISTANT = 1e6  # a bound this far from 0 is no place to measure from
+
 
 def fixed_bounds(space: Space, addresses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The ends of unknowns' ranges as the model has them, before they were moved inside an open support."""

@@ -1,0 +1,333 @@
+"""Exact checks of every optimised form of a model's density against the density as written.
+
+This is the one place in the tests that reaches into the samplers.
+"""
+
+import copy
+import math
+from collections import Counter, defaultdict
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+from scipy.special import logsumexp
+
+from pyjags_lite.engine.monitor import Monitor, choose
+from pyjags_lite.graph.build import build_graph
+from pyjags_lite.kernels.emit import Kernel
+from pyjags_lite.kernels.fuse import Fuser
+from pyjags_lite.native.jit import FIRST, Driver
+from pyjags_lite.plates.interpret import interpret
+from pyjags_lite.plates.steps import GRADIENT, VALUE, Stage
+from pyjags_lite.samplers import lines
+from pyjags_lite.samplers.baseline import Baseline
+from pyjags_lite.samplers.cones import run
+from pyjags_lite.samplers.conjugate import Conjugate
+from pyjags_lite.samplers.gaussian import GaussianBlock
+from pyjags_lite.samplers.joint import Joint
+from pyjags_lite.samplers.latent import Redraw
+from pyjags_lite.samplers.planner import Planner
+from pyjags_lite.samplers.posterior import Posterior
+from pyjags_lite.syntax import parse
+
+from .reference import Reference
+
+_MOST_COMBINATIONS = 2200  # of latent values, for brute force
+
+
+def possible(density):
+    """The samplers reject NaN just as they do minus infinity."""
+    return density if density < math.inf else -math.inf
+
+
+def assert_close(found, expected, what, tolerance=1e-8, size=0.0):
+    found, expected = possible(found), possible(expected)
+    agree = found == expected or abs(found - expected) <= tolerance * (1 + size + min(abs(found), abs(expected)))
+    assert agree, f"{what}: {found} for {expected}"
+
+
+@Driver
+def _score_along(s):
+    run(s, s.refresh, 0, s.refreshes)
+    lines.take_up(s, FIRST, False)
+    return lines.score_at(s, FIRST, s.distance[0])
+
+
+def _updates(posterior, sampler):
+    """Those of every plan that warm-up might choose."""
+    plans = [x.plan for x in Planner(posterior, sampler).candidates]
+    return list(dict.fromkeys(x for plan in plans for x in (*plan.updates, plan.postponed) if x))
+
+
+class Checker:
+    """`done` counts the checks made, by kind."""
+
+    def __init__(self, case, seed=0):
+        self.case, self.rng, self.done = case, np.random.default_rng(seed), Counter()
+        self.graph = build_graph(parse(case.text), case.data, self.rng)
+        self.space, self.reference = self.graph.space, Reference(case.text)
+        self.plain, self.fast = Posterior(self.graph, optimise=False), Posterior(self.graph)
+        self._as_written = {
+            x: Fuser(self.space, optimise=False).arrange([], x.written) for x in (self.plain, self.fast)
+        }
+
+    def density(self, state, posterior=None):
+        """By NumPy, with nothing rewritten except that `fast` has integrated censored values out."""
+        return possible(interpret(self._as_written[posterior or self.fast], self.fresh(state)))
+
+    def fresh(self, state):
+        """A full-length copy in which all that is computed is spoilt, so that nothing can rely on a stale value."""
+        state = self.space.state(state).copy()
+        state[: self.space.size][self.space.owner[: self.space.size] >= 0] = np.nan
+        return state
+
+    def state_of(self, values):
+        state = self.space.state()
+        for nodes in self.graph.plates:
+            state[nodes.addresses] = values[nodes.variable.name].ravel("F")[nodes.cells]
+        return state
+
+    def values_of(self, state):
+        values = dict(self.case.data)
+        for name in {nodes.variable.name for nodes in self.graph.plates}:
+            variable = self.graph.variables[name]
+            values[name] = state[variable.addresses].reshape(variable.shape, order="F")
+        return values
+
+    @cached_property
+    def truth(self):
+        return self.state_of(self.case.truth)
+
+    @cached_property
+    def states(self):
+        """The truth, and then with more and more nodes drawn anew. Some of those are impossible."""
+        states, space = [self.truth], self.space
+        for share in (0.3, 1.0):
+            try:
+                other = self.state_of(self.reference(self.case.data, self.rng).values)
+            except (ValueError, IndexError):
+                continue
+            state = self.truth.copy()
+            for nodes in self.plain.plates:
+                at = nodes.addresses
+                inside = (other[at] >= space.lower[at]) & (other[at] <= space.upper[at])
+                moderate = (abs(other[at]) < 30) & ((other[at] == 0) | (abs(other[at]) > 1e-3))
+                chosen = at[(inside & moderate).all(axis=1) & (self.rng.random(nodes.rows) < share)]
+                state[chosen] = other[chosen]
+            states.append(state)
+        return states
+
+    def _keys(self, plates):
+        """The reference's names for these nodes."""
+        for nodes in plates:
+            for cells in nodes.cells:
+                index = np.unravel_index(cells, nodes.variable.shape, order="F")
+                yield nodes.variable.name, tuple(tuple(np.unique(axis)) for axis in index)
+
+    def check_densities(self):
+        integrated = set(self._keys(self.fast.integrated))
+        programs = {x: x.fuser.arrange([], [term.stage for term in x.terms]) for x in (self.plain, self.fast)}
+        compiled = {self.plain: Kernel(programs[self.plain]).call, self.fast: Kernel(programs[self.fast]).call}
+        for state in self.states:
+            expected = self.reference(self.values_of(state))
+            with np.errstate(all="ignore"):
+                each = {key: expected.log_density(key) for key in self._keys(self.graph.informative)}
+                masses = {key: expected.log_density(key, integrated=True) for key in integrated}
+            for posterior, parts in ((self.plain, each), (self.fast, each | masses)):
+                written, name = self.density(state, posterior), "fused" if posterior.optimise else "plain"
+                # Far out, SciPy's probabilities round to 0 or 1, and so do those of the model as written.
+                if state is self.truth or not -math.inf < written < -25 or min(parts.values(), default=0) > -15:
+                    assert_close(written, sum(parts.values()), f"{name} density against SciPy", 1e-7)
+                if state is self.truth or min(parts.values(), default=0) > -15 or not self._rounds(expected):
+                    assert_close(interpret(programs[posterior], self.fresh(state)), written, f"{name} terms", 1e-7)
+                    assert_close(compiled[posterior](self.fresh(state)), written, f"{name} machine code", 1e-7)
+        self.done.update(["density"] + ["integrated censoring"] * bool(integrated))
+
+    @staticmethod
+    def _rounds(expected):
+        """Whether some node is a probability that is nearly 0 or 1."""
+        values = np.concatenate([x.ravel() for name, x in expected.values.items() if name[0] in "ms"] + [[0.5]])
+        return bool((abs(values * (1 - values)) < 1e-7).any())
+
+    def check_monitors(self):
+        names = [name for name, variable in self.graph.variables.items() if variable.statements]
+        counted = [x for x in self.graph.plates if not x.distribution.observable]
+        counted = [x.take(rows) for x in counted if len(rows := np.flatnonzero(x.variable.given[x.cells].any(axis=1)))]
+        saved = choose(self.graph, names + ["deviance"] * any(x.role.value == "observed" for x in counted))
+        monitor = Monitor.of_variables(self.fast, saved)
+        state = self.fresh(self.truth)
+        if monitor.kernel:
+            monitor.kernel.call(state, self.rng)
+        expected, found = self.reference(self.values_of(state)), iter(state[monitor.addresses])
+        with np.errstate(all="ignore"):
+            assert all(expected.log_density(key) > -math.inf for key in expected.nodes), "a saved draw is impossible"
+        expected.values["deviance"] = np.array([-2 * sum(map(expected.log_density, self._keys(counted)))])
+        for each in saved:
+            for value in expected.values[each.name].ravel("F")[each.cells]:
+                assert_close(next(found), value, f"saved {each.name}", 1e-7)
+        self.done["monitors"] += 1
+
+    def check_baseline(self, update, posterior):
+        """Each move's cone gives the change in the whole density."""
+        moves, distance = update.lines, np.zeros(1)
+        score = update._walker.bind(_score_along, np.zeros(moves.count + 1, dtype=np.int64), distance=distance)
+        before = self.density(self.truth, posterior)
+        for move in self.rng.permutation(moves.count)[:8].tolist():
+            state, distance[0] = self.fresh(self.truth), 0.0
+            here = score(state, None, move)
+            distance[0] = self.rng.choice([-1, 1]) * (1 if moves.whole[move] else 0.3 * self.rng.random())
+            there = score(state := self.fresh(self.truth), None, move)
+            if (state[posterior.unknowns] != self.truth[posterior.unknowns]).any():
+                change = self.density(state, posterior) - before
+                if change > -15 or change == -math.inf == there or not posterior.optimise:
+                    assert_close(there - here, change, f"cone of move {move}", 1e-7, abs(before))
+        self.done["baseline cones"] += 1
+
+    def _drawn(self, update, rng):
+        """The state after an exact draw, which must move all that it claims and nothing else."""
+        mover = update.mover()
+        mover.call(state := self.fresh(self.truth), rng)
+        moved = self.fast.unknowns[state[self.fast.unknowns] != self.truth[self.fast.unknowns]]
+        assert set(moved) == set(update.addresses), f"{update.method} did not move just its own nodes"
+        return state
+
+    def check_conjugate(self, update):
+        """The functions of the nodes, with the coefficients that the draw uses, give the change in the density."""
+        after, cells = self._drawn(update, self.rng), np.flatnonzero(self.fast.downstream(update.addresses))
+        probe = copy.copy(update)
+        probe.steps, bases = [], {key[1] for _, form in update._forms for key in form if key}
+        sums = {basis: self.space.allocate(len(cells)) for basis in bases}
+        last = [Stage.storing(sums[basis], probe.coefficient(basis, cells)) for basis in bases]
+        program = self.fast.fuser.arrange([*probe.steps, *last], [], [cells])
+        for state in (ends := [self.fresh(x) for x in (self.truth, after)]):
+            interpret(program, state)
+        claimed, functions = 0.0, {"log": np.log, "log1m": lambda x: np.log1p(-x)}
+        for basis in bases:
+            weights = ends[0][sums[basis]]
+            old, new = (functions.get(basis, lambda x, power=basis: x**power)(x[cells][weights != 0]) for x in ends)
+            claimed += weights[weights != 0] @ (new - old)
+        before = self.density(self.truth)
+        assert_close(claimed, self.density(after) - before, update.method, 1e-7, abs(before))
+        self.done[update.method] += 1
+
+    def check_normal_block(self, update):
+        """A draw is an affine map of its generator's normals z, so its log density is a constant less z'z / 2."""
+        constants = []
+        for seed in self.rng.integers(2**32, size=3):
+            normals = np.random.default_rng(seed).standard_normal(len(update.addresses))
+            constants.append(self.density(self._drawn(update, np.random.default_rng(seed))) + normals @ normals / 2)
+        assert_close(min(constants), max(constants), update.method, 1e-7)
+        self.done[update.method] += 1
+
+    @cached_property
+    def _compiled_density(self):
+        return Kernel(self._as_written[self.fast]).call
+
+    def _combinations(self, latent):
+        ranges = [range(int(self.space.lower[k]), int(self.space.upper[k]) + 1) for k in latent]
+        return np.array(list(product(*ranges)), float) if math.prod(map(len, ranges)) <= _MOST_COMBINATIONS else None
+
+    def _over(self, state, latent, combinations):
+        """The density at each combination of latent values."""
+        density, found = self._compiled_density, []
+        state = self.fresh(state)
+        for state[latent] in combinations:
+            found.append(possible(density(state)))
+        return np.array(found)
+
+    def check_redraw(self, update, count=400):
+        if (combinations := self._combinations(update.addresses)) is None:
+            return
+        densities, mover = self._over(self.truth, update.addresses, combinations), update.mover()
+        shares, state, draws = np.exp(densities - logsumexp(densities)), self.fresh(self.truth), []
+        for _ in range(count):
+            mover.call(state, self.rng)
+            draws.append(state[update.addresses])
+        place = {tuple(row): k for k, row in enumerate(combinations.tolist())}
+        drawn = np.array([place[tuple(row)] for row in np.array(draws).tolist()])
+        assert (shares[drawn] > 1e-12).all(), f"{update.method} drew an impossible combination"
+        events = np.column_stack([combinations == combinations[np.argmax(shares)], shares >= np.median(shares[drawn])])
+        events = np.column_stack([events, events[:, 1:] == events[:, :-1]])
+        expected = np.minimum(shares @ events, 1.0)
+        # Bernstein's inequality, at a chance of about 1e-10.
+        allowed = np.sqrt(48 * expected * (1 - expected) / count) + 16 / count
+        assert (abs(events[drawn].mean(axis=0) - expected) <= allowed).all(), f"{update.method} has wrong frequencies"
+        self.done[update.method] += 1
+
+    def check_joint(self, update):
+        """The density of the free coordinates is the marginal as written times the map's numerical Jacobian."""
+        update.mover()
+        latent = update._latent.addresses if update._latent else np.zeros(0, dtype=np.int64)
+        combinations, transform, _ = self._combinations(latent), update.transform, self._compiled_density
+        free, effects, state = transform.free[: transform.size], transform.effects, self.fresh(self.truth)
+        state[effects.information] = self.rng.exponential(size=len(effects.score)) * self.rng.choice([0, 1])
+        state[effects.score] = state[effects.information] * self.rng.normal(size=len(effects.score))
+        update.unconstrain.call(state)
+        start = state[free]
+
+        def constrained(point):
+            state[free] = point
+            update.constrain.call(state)
+            return state[update.addresses]
+
+        def claimed(point):
+            state[free] = point
+            return possible(update.density.call(state, None, VALUE))
+
+        def slopes(function, point, step):
+            return np.array([function(point + x) - function(point - x) for x in step * np.eye(len(point))]) / (2 * step)
+
+        def written(point):
+            # A map onto a linear subspace, such as a simplex, has the Jacobian of its Gram matrix up to a constant.
+            with np.errstate(divide="ignore"):
+                jacobian = np.log(abs(np.diag(np.linalg.qr(slopes(constrained, point, 1e-6).T, mode="r")))).sum()
+            constrained(point)
+            return logsumexp(self._over(state, latent, combinations)) + jacobian
+
+        np.testing.assert_allclose(constrained(start), self.truth[update.addresses], 1e-7, 1e-9, err_msg="inverse map")
+        points = [start + size * self.rng.normal(size=len(free)) for size in (0.05, 0.5)]
+        # Far along one coordinate, a map that ignores a bound gives itself away.
+        points += [start + size * (np.arange(len(free)) == self.rng.integers(len(free))) for size in (-3, 3)]
+        if combinations is not None:
+            here, expected_here = claimed(start), written(start)
+            for point in points:
+                found, expected = claimed(point) - here, written(point) - expected_here
+                if max(found, expected) > -20:
+                    assert_close(found, expected, "density of the free coordinates", 2e-4)
+            self.done["summed-out marginal" if len(latent) else "transformed density"] += 1
+        for point in points[:2]:
+            with np.errstate(invalid="ignore"):
+                coarse, fine = (slopes(claimed, point, step) for step in (1e-5, 1e-6))
+            # Where the two differ, there is a kink or a jump nearby.
+            if (
+                np.isfinite(fine).all()
+                and np.allclose(coarse, fine, 1e-5, 1e-5)
+                and claimed(point) > claimed(start) - 50
+            ):
+                state[free] = point
+                value = update.density.call(state, None, VALUE | GRADIENT)
+                np.testing.assert_allclose(state[update.gradient[: len(free)]], fine, 1e-3, 1e-3, err_msg="gradient")
+                assert_close(value, claimed(point), "density beside its gradient")
+        self.done["gradient"] += 1
+
+    def check_all(self):
+        self.check_densities()
+        self.check_monitors()
+        for update in _updates(self.plain, "baseline"):
+            self.check_baseline(update, self.plain)
+        checks = {Conjugate: self.check_conjugate, GaussianBlock: self.check_normal_block, Redraw: self.check_redraw,
+                  Joint: self.check_joint, Baseline: lambda update: self.check_baseline(update, self.fast)}  # fmt: skip
+        for update in _updates(self.fast, "auto"):
+            checks[type(update)](update)
+        return self.done
+
+
+def methods(text, data, sampler="auto"):
+    """For each variable, the methods that some plan has for its first elements."""
+    graph = build_graph(parse(text), {k: np.asarray(x, float) for k, x in data.items()}, np.random.default_rng(0))
+    posterior, found = Posterior(graph, optimise=sampler != "baseline"), defaultdict(set)
+    for nodes in posterior.integrated:
+        found[nodes.variable.name].add("integrated out")
+    for update, nodes in product(_updates(posterior, sampler), posterior.plates):
+        found[nodes.variable.name] |= {update.method_of(k) for k in nodes.unknowns[:2] if k in update.addresses}
+    return found
