@@ -21,10 +21,12 @@ if TYPE_CHECKING:
 
 _WINDOWS = (8, 12, 20, 30, 50, 80, 160)  # of NUTS, each ending in a new metric
 _FROM_CURVATURE = 2  # windows after which the draws are still too few, or too far out, to fit
-_UNEVEN = 0.025  # the share of NUTS's steps that need halving, above which single-site moves are woven in
+_UNEVEN = 0.008  # the share of NUTS's steps that need halving, above which single-site moves are woven in
 _POOR_STEP, _MOST_RETRIES, _RETRY, _TRIAL = 0.1, 8, 25, 200
 # The share of NUTS, and for the rest the trajectories' length in units of the widest marginal, or 0 to jump.
 _MODES = ((1.0, 0.0), (0.05, 0.0), (0.08, 1.5), (0.12, 2.3))
+_MOST_STEPS = 200
+_NUTS_HANDICAP = 0.6  # scores are noisy, and the other modes usually win in the long run
 _MOST_JUMPING, _FEWEST_TO_WARP, _MOST_WARPED, _MOST_CELLS = 24, 120, 32, 3_000_000
 
 # The numbers in `progress`.
@@ -97,19 +99,23 @@ class JointMover(Mover):
         progress, scores, settings = self.saved["progress"], self.saved["scores"], self._settings
         step, stage = math.exp(settings[LOG_STEP]), progress[STAGE] + 1
         # A tiny step means that the maps were fitted before the chain arrived, so fit again soon.
-        progress[RETRYING] = step < _POOR_STEP and stage <= len(_WINDOWS) and progress[RETRIES] < _MOST_RETRIES
+        late = stage > len(_WINDOWS)
+        progress[RETRYING] = step < _POOR_STEP / (4 if late else 1) and progress[RETRIES] < _MOST_RETRIES
+        if late and progress[RETRYING]:
+            progress[STAGE], scores[...], stage = len(_WINDOWS) - 2, np.nan, len(_WINDOWS) - 1
+            self._choose(0)
         progress[RETRIES] += progress[RETRYING] or step < _POOR_STEP / 25
         progress[STAGE] += not progress[RETRYING]
         most = max(40, min(1200, _MOST_CELLS // history.shape[1]))
         earlier = self.saved["pool"][len(self.saved["pool"]) // 2 if stage < len(_WINDOWS) else 0 :]
         self.saved["pool"] = pool = np.concatenate([earlier, history[:: max(1, len(history) // 400)]])[-most:]
-        if progress[STAGE] >= len(_WINDOWS):
-            self._note(score)
         if progress[STAGE] < len(_WINDOWS) - 1:
             settings[[LEAPS, HALVED]] = 0
         elif stage >= len(_WINDOWS) and settings[HALVED] > _UNEVEN * settings[LEAPS] and self._update.relief.lines.count:
             settings[RELIEF_SHARE] = settings[RELIEF_SHARE] or 0.5
             self.resume(state)
+        if progress[STAGE] >= len(_WINDOWS):
+            self._note(score)
         if stage <= _FROM_CURVATURE or step < _POOR_STEP / 10:
             self._climb(state)
             self._fit_curvature(state, rng)
@@ -128,18 +134,18 @@ class JointMover(Mover):
     def _note(self, score: float) -> None:
         """Record the mode's effective draws a cycle."""
         scores, settings, mode = self.saved["scores"], self._settings, self.saved["progress"][MODE]
-        if settings[JUMPS]:
-            # Rejections come in long runs in the tails, which a short trial seldom meets.
-            score *= min(1.0, (settings[LANDINGS] / settings[JUMPS] / 0.8) ** 4)
+        # Rejections come in long runs in the tails, which a short trial seldom meets.
+        landed = settings[LANDINGS] / settings[JUMPS] if settings[JUMPS] else 1.0
+        score *= min(1.0, (landed / 0.8) ** 4) * (landed > 0.55) * (1.0 if mode else _NUTS_HANDICAP)
         scores[mode] = score if np.isnan(scores[mode]) else math.sqrt(score * scores[mode])
         settings[[JUMPS, LANDINGS]] = 0
-        if self._size > _MOST_JUMPING or settings[LOG_STEP] < math.log(0.6):
+        if self._size > _MOST_JUMPING or settings[LOG_STEP] < math.log(0.6) or settings[RELIEF_SHARE]:
             scores[1] = 0.0
 
     def _choose(self, mode: int) -> None:
         self.saved["progress"][MODE], (share, length) = mode, _MODES[mode]
         steps = length * self.saved["widest"][0] / math.exp(self._settings[LOG_STEP])
-        self._settings[[NUTS_SHARE, LENGTH]] = share, min(steps, 2.0**hamiltonian.MOST_DEPTH)
+        self._settings[[NUTS_SHARE, LENGTH]] = share, min(steps, _MOST_STEPS)
 
     def freeze(self) -> None:
         super().freeze()
@@ -154,9 +160,13 @@ class JointMover(Mover):
         for _ in range(2):
             self._calls["locate"](state)
             self._calls["refresh"](state)
-            state[unknowns] = now
-            if math.isfinite(self._settings[LOG_DENSITY]):
+            self._calls["constrain"](state)
+            found, state[unknowns] = state[unknowns], now
+            if math.isfinite(self._settings[LOG_DENSITY]) and (abs(found - now) <= 1e-6 * abs(now) + 1e-9).all():
                 return
+            saved["progress"][STAGE], saved["scores"][...] = min(saved["progress"][STAGE], 1), np.nan
+            saved["progress"][RETRIES] += 1
+            self._choose(0)
             saved["effects"][...], warps[...], self._settings[[DENSE, WARPED]] = 0.0, IDENTITY[:, None], 0
             self.resume(state)
             self._update.unconstrain.call(state)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_RIDGE = 1e-7
+_RIDGE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,14 @@ class Metric:
         return np.hstack([top, (offsets[:, dense:] - top @ self.basis[:, dense:]) / self.scale[dense:]])
 
 
-def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
-    values, vectors = np.linalg.eigh(matrix)
-    return (vectors * np.maximum(values, 1e-20) ** exponent) @ vectors.T
+def _geometric_mean(draws: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+    """The upper triangular U for which S = U'U solves S G'G S = X'X. Working on factors keeps strong correlations."""
+    size = np.sqrt(_squares(draws))
+    # A coordinate that only a constraint informs has no gradient, and keeps the spread of its draws.
+    floor = np.where(np.sqrt(_squares(gradients)) > 1e-6 * size, 1e-9 * size, size)
+    x, g = (np.linalg.qr(np.vstack([rows, np.diag(ridge)]), mode="r") for rows, ridge in ((draws, 1e-9 * size), (gradients, floor)))
+    _, values, vectors = np.linalg.svd(x @ g.T)
+    return np.linalg.qr(np.linalg.solve(g, vectors.T * np.sqrt(values)).T, mode="r")
 
 
 def _residuals(values: np.ndarray, regressors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -62,6 +67,7 @@ def usual_rows(gradients: np.ndarray) -> np.ndarray:
 
 def fit_metric(draws: np.ndarray, gradients: np.ndarray, dense: int) -> Metric | None:
     """None if the draws have not moved, or overflow."""
+    dense = max(0, min(dense, len(np.unique(draws[:, 0])) - 4))  # rejections repeat a draw
     with np.errstate(all="ignore"):
         mean, pull = draws.mean(axis=0), gradients.mean(axis=0)
         draws, gradients = draws - mean, gradients - pull
@@ -79,17 +85,11 @@ def fit_metric(draws: np.ndarray, gradients: np.ndarray, dense: int) -> Metric |
             slopes *= np.maximum(0, 1 - errors / (slopes**2 + 1e-300))
         scale = np.concatenate([np.zeros(dense), _ratio(draws[:, dense:] - top @ slopes, gradients[:, dense:])])
         total = gradients[:, :dense] + gradients[:, dense:] @ slopes.T
-        # A coordinate that only a constraint informs has no gradient, and keeps the spread of its draws.
-        ridge = _RIDGE * np.diag(_squares(top))
-        flat = np.diag(np.where(_squares(total) > 1e-12 * _squares(top), 0, _squares(top)))
-        root = _power(total.T @ total + ridge + flat, 0.5)
-        inverse = np.linalg.pinv(root, hermitian=True) if dense else root
         try:
-            covariance = inverse @ _power(root @ (top.T @ top + ridge) @ root, 0.5) @ inverse
-            factor = np.linalg.cholesky((covariance + covariance.T) / 2)
+            factor = _geometric_mean(top, total) if dense else np.zeros((0, 0))
         except np.linalg.LinAlgError:
-            return fit_metric(draws * unit + mean, gradients / unit + pull, 0) if dense else None
-        basis, scale = np.hstack([factor.T, factor.T @ slopes]) * unit, scale * unit
+            return None
+        basis, scale = np.hstack([factor, factor @ slopes]) * unit, scale * unit
         centre = mean + scale**2 * pull + (basis @ pull) @ basis
     return Metric(centre, scale, basis) if np.isfinite(centre).all() and np.isfinite(basis).all() else None
 
