@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from .api import Model, jags, jags_many, load
+    from .calibration import calibrate
     from .errors import ConvergenceWarning, ModelError, ModelWarning, OutOfTime
     from .files import read_data
     from .library import distribution, function
@@ -20,6 +21,7 @@ __all__ = [
     "ModelError",
     "ModelWarning",
     "OutOfTime",
+    "calibrate",
     "compare",
     "distribution",
     "draw_graph",
@@ -33,6 +35,7 @@ __all__ = [
 # Names load on first use, so that `pyjags-lite --help` does not wait for NumPy and LLVM.
 _HOMES = {
     "api": ("Model", "jags", "jags_many", "load"),
+    "calibration": ("calibrate",),
     "errors": ("ConvergenceWarning", "ModelError", "ModelWarning", "OutOfTime"),
     "files": ("read_data",),
     "library": ("distribution", "function"),
