@@ -106,7 +106,8 @@ class Starter:
         """A user's initial values, checked, as a value or NaN for each unknown."""
         graph, space = self._posterior.graph, self._space
         values = np.full(space.size, np.nan)
-        drawn = [x for x in graph.statements if isinstance(x.relation, ast.Stochastic) and x.rows.count]
+        statements = [x for variable in graph.variables.values() for x in variable.statements if x.rows.count]
+        drawn = [x for x in statements if isinstance(x.relation, ast.Stochastic)]
         stochastic = space.marks(*(graph.variables[x.name].addresses[x.cells.addresses] for x in drawn))
         for name, array in inits.items():
             if (variable := graph.variables.get(name)) is None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +16,7 @@ from ..kernels.fuse import Fuser
 from ..plates.order import CycleError, components, in_order, restrict, spread
 from ..plates.space import Space
 from ..plates.steps import Linked, Stage, addresses_of, touching
-from ..syntax import MAX_NESTING, ast
+from ..syntax import ast
 from . import bounds, censoring, faults, indices, relations, totals, transformations
 from .layout import Layout, inputs, names_in
 from .names import Dialect, Names
@@ -25,7 +24,6 @@ from .nodes import Nodes, Role
 from .variables import Statement, Variable, statements_of
 
 _SHOWN_ON_CYCLE = 12
-_FRAMES_A_LEVEL = 10  # of Python's stack, as expressions are read; its default would stop short of MAX_NESTING
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,13 +90,9 @@ def build_graph(
 ) -> Graph:
     """`rng` serves the data block."""
     dialect = dialect or Dialect()
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES_A_LEVEL * MAX_NESTING))
-    try:
-        if program.data:
-            data = {**data, **_generated(_build(program.data, program.declarations, data, dialect), rng)}
-        return _build(program.model, program.declarations, data, dialect)
-    except MemoryError:
-        raise ModelError("There is not enough memory for this model.", hint="Check the loops' bounds.") from None
+    if program.data:
+        data = {**data, **_generated(_build(program.data, program.declarations, data, dialect), rng)}
+    return _build(program.model, program.declarations, data, dialect)
 
 
 def _generated(graph: Graph, rng: np.random.Generator) -> dict[str, np.ndarray]:

@@ -23,6 +23,10 @@ class Unsized(Exception):
     """A variable is needed before its size is known."""
 
 
+class Undefined(ModelError):
+    """The name at `span` is neither data nor defined."""
+
+
 @dataclass(frozen=True)
 class Dialect:
     """`evidence` collects what the model uses that only WinBUGS has.

@@ -16,7 +16,7 @@ from ..plates.tensor import ShapeError, Tensor
 from ..syntax import ast
 from .absent import OPENBUGS_FUNCTIONS, R_FUNCTIONS, R_NAMES
 from .causes import causes
-from .names import Names, Unsized
+from .names import Names, Undefined, Unsized
 from .node_functions import NODE_FUNCTIONS
 from .ranges import stretch
 from .references import Value, dimensions, is_range, reference
@@ -52,7 +52,7 @@ class Scope:
             hint = (
                 "It is the counter of a loop, but this is outside that loop. Check the braces, and the counter's name."
             )
-        raise ModelError(
+        raise Undefined(
             f"{node.name} is not in the data, and the model does not define it.",
             node.span,
             hint or "Supply it as data, or define it in the model with ~ or <-.",
