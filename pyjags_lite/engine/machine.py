@@ -42,6 +42,10 @@ class Machine:
         plates = self.posterior.plates
         sizes = np.repeat([len(x.unknowns) for x in plates], [len(x.unknowns) for x in plates])
         free = self.space.lower[self.posterior.unknowns] < self.space.upper[self.posterior.unknowns]
+        for nodes in plates:
+            if nodes.distribution.support.structure == "simplex":  # one free element of a simplex is not free at all
+                sole = nodes.addresses[(~self.space.known[nodes.addresses]).sum(axis=1) == 1]
+                free &= ~np.isin(self.posterior.unknowns, sole)
         continuous = free & ~self.space.whole[self.posterior.unknowns]
         order = np.argsort(sizes, kind="stable")
         return order[continuous[order]]

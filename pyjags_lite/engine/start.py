@@ -84,7 +84,7 @@ class Starter:
             return where(value <= lower, lower + gap, where(value >= upper, upper - gap, value))
         low, high = nodes.ends()
         low, high = maximum(low, lower), minimum(high, upper)
-        if nodes.bounded or np.isin(nodes.unknowns, self._posterior.graph.censored).any():
+        if nodes.bounded or np.isin(nodes.unknowns, self._posterior.narrowed).any():
             value = truncation.typical_between(distribution, nodes.parameters, low, high)
         else:
             value = const(distribution.typical(*nodes.parameters))

@@ -198,7 +198,7 @@ class Fuser:
         everything = [*self.stored([*links, *(x for step in (*steps, *sums) for x in step.reads)]), *steps]
         if not self.optimise:
             return [*in_order(everything, self.space.size), *sums]
-        hoist = Hoister(self.space)
+        hoist = Hoister(self.space, scalars=not whole)
         sums, hoisted = [hoist(stage) for stage in join_alike(sums)], []
         for generation in generations(everything, self.space.size):
             hoisted += [hoist(stage) for stage in join_alike([x for x in generation if isinstance(x, Stage)])]

@@ -16,16 +16,23 @@ _WORTH_A_GATHER = 12.0  # cycles
 
 
 class Hoister:
-    def __init__(self, space: Space) -> None:
-        self._space = space
+    """With `scalars`, even what all rows share is stored, for programs that are run a few rows at a time."""
+
+    def __init__(self, space: Space, scalars: bool = False) -> None:
+        self._space, self._scalars = space, scalars
         self._stored: dict[Expr, np.ndarray] = {}
         self.stages: list[Stage] = []
 
     def __call__(self, stage: Stage, recursive: np.ndarray | None = None) -> Stage:
         """The stage, reading from `stages` what was moved there. `recursive` marks what its recursion writes."""
+        roots = [out.value for out in stage.outputs]
+        if self._scalars and all(root.varies for root in roots):
+            shared = [node for node in walk(roots, lambda node: node.varies) if not node.varies and node.args]
+            costly = [x for x in shared if any(y.op in PRIMITIVES and PRIMITIVES[y.op].cost >= 5 for y in walk([x]))]
+            stage = _reading(stage, {x: load(self._store(x, 1), (x.lower, x.upper), x.whole) for x in costly})
+            roots = [out.value for out in stage.outputs]
         if stage.rows < 8:
             return stage
-        roots = [out.value for out in stage.outputs]
         price: dict[Expr, float] = {}
         for node in walk(roots, lambda node: node.varies):
             own = PRIMITIVES[node.op].cost if node.varies and node.op in PRIMITIVES else 0.0
@@ -47,14 +54,15 @@ class Hoister:
             return node not in moved
 
         walk(roots, enter)
-        return (
-            Stage(stage.rows, tuple(replace(out, value=substitute(out.value, moved)) for out in stage.outputs))
-            if moved
-            else stage
-        )
+        return _reading(stage, moved)
 
     def _store(self, value: Expr, rows: int) -> np.ndarray:
         if value not in self._stored:
             self._stored[value] = self._space.allocate(rows)
             self.stages.append(self(Stage.storing(self._stored[value], value)))
         return self._stored[value]
+
+
+def _reading(stage: Stage, moved: dict[Expr, Expr]) -> Stage:
+    outputs = tuple(replace(out, value=substitute(out.value, moved)) for out in stage.outputs)
+    return Stage(stage.rows, outputs) if moved else stage

@@ -50,8 +50,12 @@ class JointMover(Mover):
             "divergences": np.zeros(1, dtype=np.int64),
         }
         self._calls = calls = fields | native | {"vectors": np.zeros(hamiltonian.VECTORS * padded), "work": np.zeros(1), "flight": np.zeros(8)}
-        for name in ("evaluate", "refresh", "locate", "integrate", "leap", "no_u_turn", "trajectory"):
+        for name in ("evaluate", "refresh", "locate", "integrate", "leap", "no_u_turn", "trajectory", "move"):
             calls[name] = getattr(hamiltonian, name)(**calls)
+        if update.vetoes:
+            backup = np.zeros(padded + len(update.addresses))
+            calls["move"] = hamiltonian.vetoed_move(**calls, **update.veto_fields, backup=backup)
+            self._settings[RELIEF_SHARE] = 0.5
         self._relief, self._relieved = update.relief.tuning(), False
         super().__init__(
             hamiltonian.transition(relief=Calls(), relief_count=0, **calls),
@@ -138,8 +142,8 @@ class JointMover(Mover):
         landed = settings[LANDINGS] / settings[JUMPS] if settings[JUMPS] else 1.0
         score *= min(1.0, (landed / 0.8) ** 4) * (landed > 0.55) * (1.0 if mode else _NUTS_HANDICAP)
         scores[mode] = score if np.isnan(scores[mode]) else math.sqrt(score * scores[mode])
-        settings[[JUMPS, LANDINGS]] = 0
-        if self._size > _MOST_JUMPING or settings[LOG_STEP] < math.log(0.6) or settings[RELIEF_SHARE]:
+        settings[[JUMPS, LANDINGS]], uneven = 0, settings[HALVED] > _UNEVEN * settings[LEAPS]
+        if self._size > _MOST_JUMPING or settings[LOG_STEP] < math.log(0.6) or uneven:
             scores[1] = 0.0
 
     def _choose(self, mode: int) -> None:

@@ -39,7 +39,7 @@ LANES = 8
 MOST_DEPTH = 10
 LONGEST_STEP = math.pi / 2
 _TARGET_ACCEPTANCE, _ENERGY_ERROR, _MOST_HALVINGS = 0.82, 3.0, 6
-_RELIEF_TIME = 0.6  # beside the update's own
+_RELIEF_TIME = 0.5  # beside the update's own
 IRREVERSIBLE, FAILED = -1, -2
 
 # The numbers in `settings`.
@@ -364,24 +364,8 @@ def refresh(s: Fields) -> Any:
 
 
 @Driver
-def transition(s: Fields) -> Any:
-    """One update. A share of them are always NUTS, which gets out of tails where the quicker two would stick.
-
-    Where the curvature varies, a share begin with `relief`: updates of the shared parameters in the model's own terms.
-    Interweaving the two parameterisations mixes well where either does (Yu and Meng 2011).
-    """
-    s.work[0] = 0.0
-    relieved, lost = Variable(False), ~(abs(s.settings[LOG_DENSITY]) < math.inf)
-    with when(s.relief_count > 0):
-        relieved.value = (uniform() < s.settings[RELIEF_SHARE]) | lost
-    with when(relieved.value), loop(s.relief_count) as k:
-        s.work[0] += s.relief[k](FIRST)
-    with when((s.alone == 0) | relieved.value):
-        s.locate()
-        s.refresh()
-    spent = s.work[0]
-    # Where rounding has put the values on the edge of their support, there is no point to start from.
-    return_if(~(abs(s.settings[LOG_DENSITY]) < math.inf), s.work[0])
+def move(s: Fields) -> Any:
+    """One reversible move. A share of them are always NUTS, which gets out of tails where the quicker two stick."""
     placed, tree = Variable(False), uniform() < s.settings[NUTS_SHARE]
     with when(tree):
         s.no_u_turn(FIRST)
@@ -393,11 +377,52 @@ def transition(s: Fields) -> Any:
         _copy(s, _vector(s, POSITION), s.current)
         s.evaluate(0)
     s.constrain()
-    with when((FIRST != 0) & (s.relief_count > 0)):
-        s.settings[OWN_COST] += 0.05 * (s.work[0] - spent - s.settings[OWN_COST])
-        s.settings[RELIEF_COST] += select(relieved.value, 0.3 * (spent - s.settings[RELIEF_COST]), 0.0)
-        s.settings[RELIEF_SHARE] = _RELIEF_TIME * s.settings[OWN_COST] / (s.settings[RELIEF_COST] + 1.0)
-    return s.work[0] + s.placing_cost
+    s.work[0] += s.placing_cost
+    return 1.0
+
+
+@Driver
+def vetoed_move(s: Fields) -> Any:
+    """A move and a redraw, undone unless the terms that they leave aside agree. Returns whether it could start."""
+    before, density = s.veto(), s.settings[LOG_DENSITY]
+    return_if(~(before > -math.inf), 0.0)
+    with loop(s.count) as k:
+        s.backup[s.padded + k] = STATE[s.addresses[k]]
+    _copy(s, s.backup, s.current)
+    s.move(FIRST)
+    s.redraw()
+    with when(~(s.veto() - before > -random("standard_exponential"))):
+        with loop(s.count) as k:
+            STATE[s.addresses[k]] = s.backup[s.padded + k]
+        _copy(s, s.current, s.backup)
+        s.settings[LOG_DENSITY], s.settings[STALE] = density, 1.0
+    s.work[0] += s.veto_cost
+    return 1.0
+
+
+@Driver
+def transition(s: Fields) -> Any:
+    """One update. A share of them begin with `relief`: single-site moves in the model's own terms.
+
+    Interweaving the two parameterisations mixes well where either does (Yu and Meng 2011).
+    """
+    settings, relieved = s.settings, Variable(False)
+    s.work[0] = 0.0
+    with when(s.relief_count > 0):
+        relieved.value = (uniform() < settings[RELIEF_SHARE]) | ~(abs(settings[LOG_DENSITY]) < math.inf)
+    with when(relieved.value), loop(s.relief_count) as k:
+        s.work[0] += s.relief[k](FIRST)
+    with when((s.alone == 0) | relieved.value):
+        s.locate()
+        s.refresh()
+    spent = s.work[0]
+    # Where rounding has put the values on the edge of their support, there is no point to start from.
+    return_if(~(abs(settings[LOG_DENSITY]) < math.inf), spent)
+    with when((s.move(FIRST) != 0.0) & (FIRST != 0) & (s.relief_count > 0)):
+        settings[OWN_COST] += 0.05 * (s.work[0] - spent - settings[OWN_COST])
+        settings[RELIEF_COST] += select(relieved.value, 0.3 * (spent - settings[RELIEF_COST]), 0.0)
+        settings[RELIEF_SHARE] = larger(_RELIEF_TIME * settings[OWN_COST] / (settings[RELIEF_COST] + 1.0), 0.01)
+    return s.work[0]
 
 
 @Driver

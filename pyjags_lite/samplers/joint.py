@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -25,17 +26,23 @@ _MOST_DENSE, _MOST_RELIEVED = 160, 9
 
 
 class Joint(Update):
-    """`alone` promises that no other update changes what this one reads."""
+    """`alone` promises that no other update changes what this one reads.
 
-    def __init__(self, posterior: Posterior, plates: list[Nodes], latent: Redraw | None, equations: list[Equation], alone: bool) -> None:
+    `vetoes` are terms that the summing out has left aside. With them, each move and its redraw are only a proposal,
+    accepted on those terms, and single-site moves now and then reach the states that the proposal cannot.
+    """
+
+    def __init__(self, posterior: Posterior, plates: list[Nodes], latent: Redraw | None, equations: list[Equation], alone: bool, vetoes: Sequence[Stage] = ()) -> None:
         self.posterior, self._plates, self._latent, self.alone = posterior, plates, latent, alone
-        self._equations = equations
-        self.addresses = np.concatenate([nodes.unknowns for nodes in plates])
+        self._equations, self.vetoes = equations, vetoes
+        self._continuous = np.concatenate([nodes.unknowns for nodes in plates])
+        self.addresses = np.concatenate([self._continuous, latent.addresses]) if latent and vetoes else self._continuous
         self.method = "NUTS"
-        self.reason = (
-            "these nodes are continuous, and their density is smooth"
-            + " with the discrete nodes summed out" * bool(latent)
-        )
+        self.reason = "these nodes are continuous, and their density is smooth"
+        self.reason += " with the discrete nodes summed out" * bool(latent)
+
+    def method_of(self, address: int) -> str:
+        return "summed out for a joint proposal" if self.posterior.space.whole[address] else self.method
 
     @cached_property
     def transform(self) -> Transform:
@@ -47,7 +54,7 @@ class Joint(Update):
     def fields(self) -> dict[str, Any]:
         posterior, space, transform = self.posterior, self.posterior.space, self.transform
         fuser, marginal = Fuser(space, transform.constrain), self._latent and self._latent.marginal
-        terms = posterior.conditional(posterior.downstream(self.addresses), marginal.rest if marginal else None)
+        terms = posterior.conditional(posterior.downstream(self._continuous), marginal.rest if marginal else None)
         terms = fuser.terms([*(term.stage for term in terms), *transform.jacobians])
         sums = [term.stage for term in terms] + (marginal.sums() if marginal else [])
         self.program = fuser.arrange(marginal.steps(fuser) if marginal else [], sums)
@@ -57,7 +64,7 @@ class Joint(Update):
             Stage.storing(addresses := addresses_of(x.writes[0]), inside(space, addresses, x.outputs[0].value))
             for x in transform.constrain
         ]
-        self.constrain = Kernel(Fuser(space, kept).computing([self.addresses]))
+        self.constrain = Kernel(Fuser(space, kept).computing([self._continuous]))
         inverse = [part for x in transform.unconstrain for part in posterior.fuser.inlined(x)]
         self.unconstrain = Kernel(posterior.fuser.arrange(inverse))
         return {"size": transform.size, "padded": len(transform.free), "free": int(transform.free[0]), "gradient": int(self.gradient[0]),
@@ -81,12 +88,18 @@ class Joint(Update):
     @cached_property
     def relief(self) -> Baseline:
         """Single-site moves for the shared parameters."""
-        shared = [nodes for nodes in self._plates if len(nodes.unknowns) <= _MOST_RELIEVED]
-        return Baseline(self.posterior, np.concatenate([self.addresses[:0], *(x.unknowns for x in shared)]), self._equations, "")
+        shared = [self.addresses[:0], *(x.unknowns for x in self._plates if len(x.unknowns) <= _MOST_RELIEVED)]
+        return Baseline(self.posterior, self.addresses if self.vetoes else np.concatenate(shared), self._equations, "")
+
+    @cached_property
+    def veto_fields(self) -> dict[str, Any]:
+        assert self._latent
+        veto, redraw = Kernel(self.posterior.fuser.arrange([], self.vetoes)), self._latent.kernel
+        return {"veto": veto.call, "redraw": redraw.call, "veto_cost": 2 * veto.cost + redraw.cost + 3 * len(self.addresses), "addresses": self.addresses, "count": len(self.addresses)}
 
     def relief_calls(self, saved: dict[str, np.ndarray]) -> Calls:
         with self.posterior.space.lock:
-            return Calls([*([self._latent.mover().call] if self._latent else []), self.relief.bind(saved)])
+            return Calls([*([self._latent.mover().call] if self._latent and not self.vetoes else []), self.relief.bind(saved)])
 
     def mover(self) -> Mover:
         return JointMover(self)

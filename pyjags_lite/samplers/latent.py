@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import product
 
@@ -30,16 +30,18 @@ from ..expr import (
     take,
     where,
 )
-from ..expr.algebra import ONE, combination
+from ..expr.algebra import ONE, combination, linear
 from ..expr.node import ANYTHING
 from ..kernels.emit import Kernel
 from ..kernels.fuse import Fuser
 from ..kernels.gradient import reaches
 from ..kernels.rows import equal_rows
 from ..kernels.terms import Term, split
+from ..plates.space import Space
 from ..plates.steps import Output, Stage, addresses_of, link
 from ..plates.tables import classify, groups
 from ..plates.tensor import reduce_segments
+from .forms import separate
 from .posterior import Posterior
 from .update import Mover, Update, costed
 
@@ -105,11 +107,17 @@ def _forest(nodes: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return component, np.maximum(parent, -1), depth.astype(np.int64)
 
 
-def summable(posterior: Posterior, candidates: np.ndarray) -> np.ndarray:
+def value_counts(space: Space, addresses: np.ndarray, window: float = math.inf) -> np.ndarray:
+    """How many values of each discrete unknown are summed over: all, or if those are too many, the lowest `window`."""
+    with np.errstate(over="ignore"):
+        counts = space.upper[addresses] - space.lower[addresses] + 1
+    return np.where((counts > MOST_VALUES) & (space.lower[addresses] > -1e15), window, counts)
+
+
+def summable(posterior: Posterior, candidates: np.ndarray, window: float = math.inf) -> np.ndarray:
     """Those of some discrete unknowns that can be summed out."""
     space = posterior.space
-    with np.errstate(over="ignore"):
-        latent = space.marks(candidates[space.upper[candidates] - space.lower[candidates] < MOST_VALUES])
+    latent = space.marks(candidates[value_counts(space, candidates, window) <= MOST_VALUES])
     if not latent.any():
         return np.flatnonzero(latent)
     hidden = [x for step in posterior.stored for x in step.reads]
@@ -127,7 +135,7 @@ def summable(posterior: Posterior, candidates: np.ndarray) -> np.ndarray:
             nodes, links = np.flatnonzero(latent), _links(factors, space.size)
             component = _forest(nodes, links)[0]
             sizes, values = np.bincount(component), np.zeros(component.max() + 1)
-            np.maximum.at(values, component, space.upper[nodes] - space.lower[nodes] + 1)
+            np.maximum.at(values, component, value_counts(space, nodes, window))
             edges = np.bincount(component[np.searchsorted(nodes, links[0])], minlength=len(sizes))
             bad = (edges >= sizes) | ((edges > 0) & (values > _MOST_LINKED_VALUES))
             latent[nodes[bad[component] | (np.sum(sizes * values + edges * values**2) > _MOST_CELLS)]] = False
@@ -139,20 +147,21 @@ def summable(posterior: Posterior, candidates: np.ndarray) -> np.ndarray:
 class Marginal:
     """`rest` and `sums` add up to the density with the latent nodes summed out, once `steps` have run."""
 
-    def __init__(self, posterior: Posterior, addresses: np.ndarray) -> None:
+    def __init__(self, posterior: Posterior, addresses: np.ndarray, window: float = math.inf) -> None:
         space = posterior.space
-        self.addresses = addresses
+        self.addresses, counts = addresses, value_counts(space, addresses, window)
+        self.highest = space.lower[addresses] + counts - 1
         factors, self.rest = _factors(posterior.terms, space.marks(addresses))
         component, parent, depth = _forest(addresses, _links(factors, space.size))
         values = np.zeros(component.max() + 1, dtype=np.int64)
-        np.maximum.at(values, component, (space.upper[addresses] - space.lower[addresses] + 1).astype(np.int64))
+        np.maximum.at(values, component, counts.astype(np.int64))
         self.forests = []
         for members in groups(values[component]):
             chosen = space.marks(addresses[members])
             own = [x.take(rows) for x in factors if len(rows := np.flatnonzero(chosen[x.addresses[0]]))]
             above = np.where(parent[members] < 0, -1, np.searchsorted(members, parent[members]))
             self.forests.append(
-                _Forest(posterior, addresses[members], above, depth[members], int(values[component[members[0]]]), own)
+                _Forest(space, addresses[members], above, depth[members], counts[members], own)
             )
 
     def steps(self, fuser: Fuser) -> list[Stage]:
@@ -168,12 +177,12 @@ def _possible(weight: Expr) -> Expr:
 
 
 class _Forest:
-    """Trees whose nodes have at most `values` values. Trees with equal data and parents are worked out once."""
+    """Trees whose nodes have `counts` values each. Trees with equal data and parents are worked out once."""
 
-    def __init__(self, posterior: Posterior, addresses: np.ndarray, parent: np.ndarray, depth: np.ndarray, values: int,
-                 factors: list[Factor]) -> None:  # fmt: skip
-        self._space, self.addresses, self._parent, self._values = posterior.space, addresses, parent, values
-        self._lowest, self._highest = self._space.lower[addresses], self._space.upper[addresses]
+    def __init__(self, space: Space, addresses: np.ndarray, parent: np.ndarray, depth: np.ndarray, counts: np.ndarray, factors: list[Factor]) -> None:
+        self._space, self.addresses, self._parent = space, addresses, parent
+        self._lowest, self._highest = space.lower[addresses], space.lower[addresses] + counts - 1
+        self._values = values = int(counts.max())
         self._factors = [oriented for factor in factors for oriented in self._child_first(factor)]
         self._twin = self._twins(depth)
         self._distinct = np.flatnonzero(self._twin == np.arange(len(addresses)))
@@ -254,18 +263,44 @@ class _Forest:
                 entries += [(cells[part], inlined) for part, inlined in fuser.inline(value, len(cells))]
         return entries
 
+    def _linear_parts(self, fuser: Fuser) -> tuple[list[Factor], list[Stage], list[tuple[np.ndarray, Expr]]]:
+        """Add up what is linear in a node before spreading it over the node's many values.
+
+        Returns the other factors, the steps that find each node's intercept and slope, and the tables' entry for them.
+        """
+        marked, cells = self._space.marks(self.addresses), self._space.allocate(2 * len(self._distinct)).reshape(2, -1)
+        factors, steps = [], [Stage.storing(cells.ravel(), 0.0)]
+        for factor in self._factors:
+            nodes, rest, parts = self._nodes(factor)[0], [], [const(0.0), const(0.0)]
+            for atom, weight in linear(factor.value).items():
+                form = separate(atom, marked) if len(factor.leaves) == 1 else None
+                if form is None or set(form) - {None, (factor.leaves[0], 1.0)} or not all(x.finite for x in form.values()):
+                    rest.append((atom, weight))
+                    continue
+                for key, value in form.items():
+                    parts[key is not None] += const(weight) * value
+            factors += [replace(factor, value=combination(rest))] * bool(rest)
+            kept = np.flatnonzero(self._twin[nodes] == nodes)
+            for target, part in zip(cells, parts, strict=True):
+                if len(kept) and not part.is_(0):
+                    added = Output(load(target[self._slot[nodes[kept]]]), take(part, kept), add=True)
+                    steps += fuser.inlined(Stage(len(kept), (added,)))
+        values = self._lowest[self._distinct] + np.arange(self._values)[:, None]
+        intercept, slope = (load(np.tile(x, self._values)) for x in cells)
+        return factors, steps, [(self._own.ravel(), intercept + const(values.ravel()) * slope)]
+
     def steps(self, fuser: Fuser) -> list[Stage]:
         fixed = np.zeros(len(self._cells))
         beyond = np.arange(self._values)[:, None] > (self._highest - self._lowest)[self._distinct]
         fixed[self._own[beyond] - self._cells[0]] = -math.inf
-        varying = []
-        for cells, value in (entry for factor in self._factors for entry in self._entries(factor, fuser)):
+        factors, steps, varying = self._linear_parts(fuser) if self._values > _WRITTEN_OUT else (self._factors, [], [])
+        for cells, value in (entry for factor in factors for entry in self._entries(factor, fuser)):
             pieces = split(value)
             with np.errstate(invalid="ignore"):
                 np.add.at(fixed, cells - self._cells[0], pieces.pop(ONE, 0.0))
             varying += [(cells, combination(pieces.items()))] * bool(pieces)
         fixed[np.isnan(fixed)] = -math.inf
-        steps = [Stage.storing(self._cells, const(fixed))]
+        steps.append(Stage.storing(self._cells, const(fixed)))
         for cells, value in varying:
             if len(rows := np.flatnonzero(fixed[cells - self._cells[0]] > -math.inf)):
                 steps.append(Stage(len(rows), (Output(load(cells[rows]), take(value, rows), add=True),)))
@@ -318,10 +353,10 @@ class _Forest:
 
 
 class Redraw(Update):
-    """A joint draw of the latent nodes given everything else."""
+    """A joint draw of the latent nodes given everything else, among the values that `value_counts` allows."""
 
-    def __init__(self, posterior: Posterior, addresses: np.ndarray) -> None:
-        self._posterior, self.addresses, self.marginal = posterior, addresses, Marginal(posterior, addresses)
+    def __init__(self, posterior: Posterior, addresses: np.ndarray, window: float = math.inf) -> None:
+        self._posterior, self.addresses, self.marginal = posterior, addresses, Marginal(posterior, addresses, window)
         linked = any(forest._children for forest in self.marginal.forests)
         self.method = "forward filtering, backward sampling" if linked else "enumeration"
         self.reason = (

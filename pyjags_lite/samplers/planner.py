@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ..errors import ModelError, did_you_mean
-from ..expr import PRIMITIVES, Expr, references, walk
+from ..expr import PRIMITIVES, Expr, load, references, require, walk
 from ..graph.nodes import Nodes
+from ..kernels.terms import only
 from ..plates.order import in_order, restrict, spread
-from ..plates.steps import Invoke, Recursion, addresses_of, link
+from ..plates.steps import Invoke, Recursion, Stage, addresses_of, link
 from . import conjugate
 from .baseline import Baseline
 from .constraints import equations
 from .cut import cut_updates, has_cuts
-from .gaussian import gaussian_block, quadratic_terms
+from .gaussian import GaussianBlock, gaussian_block, quadratic_terms
 from .joint import Joint
-from .latent import Redraw, summable
+from .latent import MOST_VALUES, Redraw, summable
 from .posterior import Posterior
+from .table import tabulate
 from .transforms import coordinates_in
 from .update import Declined, Update
 
@@ -77,30 +79,72 @@ class Planner:
     @cached_property
     def candidates(self) -> list[Candidate]:
         """The likeliest winner first."""
-        if has_cuts(self._posterior):
-            return [Candidate(lambda: Plan(cut_updates(self._posterior, lambda x: Planner(x, self._asked).sweep())))]
-        if not self._smooth and not self._joinable:
+        posterior = self._posterior
+        if has_cuts(posterior):
+            return [Candidate(lambda: Plan(cut_updates(posterior, lambda x: Planner(x, self._asked).sweep())))]
+        if len(_addresses(self._open)) == len(posterior.unknowns) and not isinstance(table := tabulate(posterior), Declined):
+            return [Candidate(lambda: Plan([table]))]
+        if not self._joinable:
             return [Candidate(self._gibbs)]
         size = sum(map(coordinates_in, self._joinable))
         # The most that a joint update can hope for: a nearly independent draw from a few gradients.
-        hope = 0.6 / ((0.8 if size <= 12 else 6.0) * self._posterior.cost + 30 * size + 300)
-        smooth = Candidate(lambda: self._joint(self._smooth), lambda rate, _: hope > 1.3 * rate)
-        everything = Candidate(lambda: self._joint(self._joinable), lambda rate, each: hope > 5 * rate and each < 0.1)
-        joints = [smooth] * bool(self._smooth) + [everything] * (
-            len(_addresses(self._smooth)) < len(_addresses(self._joinable))
-        )
-        if any(self._asked[x.variable.name] == "nuts" for x in self._joinable):
+        hope = 0.6 / ((0.8 if size <= 12 else 6.0) * posterior.cost + 30 * size + 300)
+        joints = [Candidate(lambda: self._joint(self._smooth), lambda rate, _: hope > 1.3 * rate)] * bool(self._smooth)
+        if len(_addresses(self._smooth)) < len(_addresses(self._joinable)):
+            joints.append(Candidate(lambda: self._joint(self._joinable), lambda rate, each: hope > 5 * rate and each < 0.1))
+        if "nuts" in (self._asked[x.variable.name] for x in self._joinable):
             return joints[-1:]
-        if not self._smooth or (self._latent is None and len(_addresses(self._conjugates[1])) <= min(3, size // 5)):
-            return [Candidate(self._gibbs), *joints]
-        conjugate = len(_addresses(self._conjugates[1])) <= 3 and size > 8
-        return [joints[0], Candidate(self._gibbs, lambda _, each: each < (0.2 if conjugate else 0.01)), *joints[1:]]
+        if proposals := self._vetoed():
+            return [*proposals, Candidate(joints[0].build, lambda _, each: each < 0.03)]
+        if self._smooth and self._latent:
+            return [joints[0], Candidate(self._gibbs, lambda _, each: each < 0.01), *joints[1:]]
+        inexact = len(_addresses(self._conjugates[1]))
+        if not self._smooth or inexact <= min(3, size // 5):
+            return [*self._gibbs_candidates(), *joints]
+        return [joints[0], Candidate(self._gibbs, lambda _, each: each < (0.2 if inexact <= 3 < size else 0.01)), *joints[1:]]
+
+    def _gibbs_candidates(self) -> list[Candidate]:
+        """Plate by plate is quickest a sweep, and a large normal block mixes better where its nodes are correlated."""
+        if not any(isinstance(x, GaussianBlock) and len(x.addresses) > 24 for x in self._conjugates[0]):
+            return [Candidate(self._gibbs)]
+        apart = Candidate(lambda: Plan(self._completed(self._exact_draws(self._continuous, together=False)[0])))
+        return [apart, Candidate(self._gibbs, lambda _, each: each < 0.15)]
+
+    @cached_property
+    def _discrete(self) -> np.ndarray:
+        return _addresses([nodes for nodes in self._open if nodes.distribution.support.whole and nodes.shape is None])
 
     @cached_property
     def _latent(self) -> Redraw | None:
-        scalars = [nodes for nodes in self._open if nodes.distribution.support.whole and nodes.shape is None]
-        addresses = summable(self._posterior, _addresses(scalars))
+        addresses = summable(self._posterior, self._discrete)
         return Redraw(self._posterior, addresses) if len(addresses) else None
+
+    def _vetoed(self) -> list[Candidate]:
+        """Plans that sum out more nodes, by leaving aside their far values and the terms that tie many together."""
+        posterior, space = self._posterior, self._space
+        exact = len(self._latent.addresses) if self._latent else 0
+        if exact == len(self._discrete) or not self._smooth:
+            return []
+        totals = posterior.downstream(self._discrete) & ~space.marks(self._discrete)
+        continuous = posterior.downstream(_addresses(self._continuous))
+
+        def ties(atom: Expr) -> bool:
+            return posterior.reads(atom, totals) and not posterior.reads(atom, continuous)
+
+        relaxed = posterior.without(ties)
+        window = min(MOST_VALUES, 14 + 1.5 * np.abs(space.lower[self._discrete]).clip(max=MOST_VALUES).max()) // 1
+        # A window pays only where many counts share their parameters; one count alone is as well moved by itself.
+        if len(addresses := summable(relaxed, self._discrete, window)) < exact + 8:
+            return []
+
+        def plan(window: float) -> Plan:
+            latent = Redraw(relaxed, addresses, window)
+            within = Stage.summing(len(addresses), require(load(addresses) <= latent.marginal.highest))
+            return self._joint(self._smooth, latent, [within, *(term.stage for term in only(posterior.terms, ties))])
+
+        wider = min(MOST_VALUES, 4 * window)
+        open_ended = wider > window and len(summable(relaxed, self._discrete, wider)) == len(addresses) > len(summable(relaxed, self._discrete))
+        return [Candidate(lambda: plan(window)), *[Candidate(lambda: plan(wider), lambda _, each: each < 0.1)] * open_ended]
 
     @cached_property
     def _joinable(self) -> list[Nodes]:
@@ -143,13 +187,13 @@ class Planner:
         """Exact draws for the continuous nodes that have one, and the other continuous nodes."""
         return self._exact_draws(self._continuous)
 
-    def _exact_draws(self, plates: list[Nodes]) -> tuple[list[Update], list[Nodes]]:
+    def _exact_draws(self, plates: list[Nodes], together: bool = True) -> tuple[list[Update], list[Nodes]]:
         posterior = self._posterior
         if len(plates) > _MOST_GIBBS_PLATES:
             return [], plates
         updates: list[Update] = []
         normal: list[Nodes] = []
-        for nodes in plates:
+        for nodes in plates if together else ():
             if not nodes.distribution.support.structure and not isinstance(
                 quadratic_terms(posterior, _addresses([*normal, nodes])), Declined
             ):
@@ -208,15 +252,15 @@ class Planner:
         latent: list[Update] = [self._latent] if self._latent else []
         return Plan(self._completed([*self._conjugates[0], *latent]))
 
-    def _joint(self, plates: list[Nodes]) -> Plan:
-        latent, together = self._latent, self._space.marks(_addresses(plates))
+    def _joint(self, plates: list[Nodes], latent: Redraw | None = None, vetoes: Sequence[Stage] = ()) -> Plan:
+        latent, together = latent or self._latent, self._space.marks(_addresses(plates))
         others = self._exact_draws(self._without(self._continuous, together))[0]
         alone = together.sum() + (len(latent.addresses) if latent else 0) == len(self._posterior.unknowns)
-        joint = Joint(self._posterior, plates, latent, self.equations, alone)
+        joint = Joint(self._posterior, plates, latent, self.equations, alone, vetoes)
+        if alone and not vetoes:
+            return Plan([joint], latent)
         # The summed-out nodes must be drawn again before any other update reads them.
-        return (
-            Plan([joint], latent) if alone else Plan(self._completed([joint, *([latent] if latent else []), *others]))
-        )
+        return Plan(self._completed([joint, *([latent] if latent and not vetoes else []), *others]))
 
 
 def _steps_in(values: list[Expr]) -> list[Expr]:

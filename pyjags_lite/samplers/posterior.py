@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -21,6 +22,7 @@ from ..plates.order import in_order, restrict, spread
 from ..plates.space import Space
 from ..plates.steps import Stage, Step
 from ..plates.tables import groups
+from .narrowing import narrow
 
 DISTANT = 1e6  # a bound this far from 0 is no place to measure from
 
@@ -64,6 +66,16 @@ class Posterior:
                 self.plates += [nodes] * (nodes.role is Role.SAMPLED)
         self.unknowns = np.concatenate([np.zeros(0, dtype=np.int64), *(nodes.unknowns for nodes in self.plates)])
         self.terms = self.fuser.terms(self.written)
+        scalars = np.concatenate([self.unknowns[:0], *(nodes.unknowns for nodes in self.plates if nodes.shape is None)])
+        self.narrowed = np.concatenate([graph.censored, narrow(self.space, self.terms, scalars)])
+
+    def without(self, unwanted: Callable[[Expr], bool]) -> Posterior:
+        """The same but for some pieces of the density."""
+        other = copy(self)
+        for name in ("stored", "cost", "ordered"):
+            other.__dict__.pop(name, None)
+        other.terms = only(self.terms, lambda atom: not unwanted(atom))
+        return other
 
     @cached_property
     def _parents(self) -> np.ndarray:
@@ -130,9 +142,10 @@ class Posterior:
 
     def conditional(self, marked: np.ndarray, terms: Sequence[Term] | None = None) -> list[Term]:
         """The pieces of the density that read a marked cell."""
-        return only(
-            self.terms if terms is None else terms, lambda atom: any(reaches(x, marked) for x in self._references(atom))
-        )
+        return only(self.terms if terms is None else terms, lambda atom: self.reads(atom, marked))
+
+    def reads(self, atom: Expr, marked: np.ndarray) -> bool:
+        return any(reaches(x, marked) for x in self._references(atom))
 
     @cached_property
     def _known_references(self) -> dict[Expr, list[Expr]]:

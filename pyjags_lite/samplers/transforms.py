@@ -116,7 +116,8 @@ class Transform:
                 prior = None  # it describes the value on another scale
             # Measured from a distant bound, values near 0 would lose their digits.
             low = None if low is not None and low.constant and low.lower < -DISTANT else low
-            high = None if low is None and high is not None and high.constant and high.upper > DISTANT else high
+            farthest = DISTANT if low is None else 1e100  # beyond that, a logit's share of the range underflows
+            high = None if high is not None and high.constant and high.upper > farthest else high
             self._scalar(addresses, low, high, prior)
             # The terms take fixed bounds for granted, so those that the map ignores need a term of their own.
             for used, end, holds in ((low, lower, operator.gt), (high, upper, operator.lt)):
