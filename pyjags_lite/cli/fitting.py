@@ -35,8 +35,8 @@ def fit_model(
     inputs = Inputs.taken_from(options)
     results, averaged = Results(out, coda, overwrite, inputs), [name for names in running for name in names]
     saved = [name for names in monitor for name in names] or [x for x in inputs.monitors if x not in averaged]
-    arguments = inputs.arguments(n_chains) | options
     results.check()
+    arguments = inputs.arguments(n_chains) | options
     try:
         with inputs.hinting(), _workers(executor, options["n_jobs"]) as workers:
             fit = jags(**arguments, parameters_to_save=saved or None, running=averaged, executor=workers, warn=False)

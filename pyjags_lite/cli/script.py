@@ -182,7 +182,7 @@ class Session:
     def _write(self, command: commands.Command) -> None:
         match command:
             case commands.Coda(target, stem):
-                chosen = [x for x in self.monitors if target is None or x.text == _text(target)]
+                chosen = [x for x in self.monitors if target is None or (x.text, x.type) == (_text(target), "trace")]
                 if not any(x.traces or x.count for x in chosen):
                     note(str(ModelError("There are no monitored draws to write.", command.span)), "Warning")
                 monitors.write(chosen, stem)

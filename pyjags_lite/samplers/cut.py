@@ -143,7 +143,7 @@ def _carry(s: Fields) -> Any:
         leave_if((share.value == 1.0) | (s.update_count == 0))
         sweep()
     with when(share.value != 1.0):
-        s.stranded[0] += 1
+        s.invalid[0] += 1
     with loop(s.sweeps[0]):
         sweep()
     return work.value
@@ -190,7 +190,7 @@ class _Inner(Mover):
             "updates": Calls(x.call for x in self._movers),
             "update_count": len(self._movers),
         }
-        own = {"sweeps": np.array([_UNTUNED_SWEEPS]), "stranded": np.zeros(1, dtype=np.int64)}
+        own = {"sweeps": np.array([_UNTUNED_SWEEPS]), "invalid": np.zeros(1, dtype=np.int64)}
         compute, density = cut.kernels
         call = _carry(
             compute=compute.call,
@@ -224,7 +224,7 @@ class _Inner(Mover):
             mover.resume(state)
 
     def freeze(self) -> None:
-        self.saved["stranded"][0] = 0
+        self.saved["invalid"][0] = 0
         for mover in self._movers:
             mover.freeze()
 

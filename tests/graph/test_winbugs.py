@@ -214,6 +214,7 @@ def cuts():
 CASES = {name: case for group in (censoring, functions, spatial, cuts) for name, case in group()}
 
 
+@pytest.mark.filterwarnings("ignore:.*is read as in WinBUGS")
 @pytest.mark.parametrize("sampler", ["auto", "baseline"])
 @pytest.mark.parametrize("name", CASES)
 def test_the_posterior_is_exact(name, sampler):
