@@ -6,6 +6,12 @@ import numpy as np
 
 # Well-mixed series lose their autocorrelation within this many lags, which cost less summed directly than by FFT.
 _DIRECT_LAGS = 12
+# OpenBLAS shares longer products between threads, and then waits milliseconds for each if the cores are busy.
+_LONGEST_FOR_BLAS = 10_000
+
+
+def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.vecdot(a, b) if a.shape[-1] <= _LONGEST_FOR_BLAS else np.einsum("...i,...i->...", a, b)
 
 
 def scale_reduction(scores: np.ndarray) -> np.ndarray:
@@ -13,7 +19,7 @@ def scale_reduction(scores: np.ndarray) -> np.ndarray:
     draws = scores.shape[2]
     means = scores.mean(axis=2)
     between = means.var(axis=1, ddof=1)
-    within = (np.vecdot(scores, scores) - draws * means**2).mean(axis=1) / (draws - 1)
+    within = (dot(scores, scores) - draws * means**2).mean(axis=1) / (draws - 1)
     within[within < 1e-12] = 0
     between[between < 1e-24] = 0
     return np.sqrt((draws - 1) / draws + between / within)
@@ -36,7 +42,7 @@ def effective_size(series: np.ndarray) -> np.ndarray:
     centred = series - means[:, :, None]
     between = means.var(axis=1, ddof=1)
     lags = range(min(_DIRECT_LAGS, draws))
-    first = np.stack([np.vecdot(centred[:, :, lag:], centred[:, :, : draws - lag]) for lag in lags], axis=2)
+    first = np.stack([dot(centred[:, :, lag:], centred[:, :, : draws - lag]) for lag in lags], axis=2)
     covariance = first.sum(axis=1) / size
     time, unfinished = _autocorrelation_time(covariance, between, draws)
     if unfinished.any():

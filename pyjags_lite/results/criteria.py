@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from ..diagnostics import by_blocks, ess_mean
+from ..diagnostics.mixing import dot
 from ..draws import Draws
 from ..errors import ModelError, ModelWarning
 from .selection import listed
@@ -76,14 +77,26 @@ class Criterion:
         return "\n".join(filter(None, [head, *lines, self.warning]))
 
 
-def waic(log_likelihood: Draws) -> Criterion:
-    """Watanabe's criterion, with the sample variance of each log-likelihood as its penalty, as in R's loo."""
+def waic(blocks: Iterable[Draws]) -> Criterion:
+    """Watanabe's criterion, with the sample variance of each log-likelihood as its penalty, as in R's loo.
+
+    The pointwise log-likelihood comes a few draws at a time, so that all of it is never in memory.
+    """
 
     def of_block(block: np.ndarray) -> list[np.ndarray]:
         rows = pooled(block)
-        return [_log_mean_exp(rows), rows.var(axis=1, ddof=1)]
+        return [_log_mean_exp(rows), rows.mean(axis=1), rows.var(axis=1)]
 
-    fitted, penalty = by_blocks(of_block, _checked(log_likelihood, "WAIC", 2))
+    count, mean, squares, total = 0, np.zeros(1), np.zeros(1), np.full(1, -np.inf)
+    for log_likelihood in blocks:
+        values = _checked(log_likelihood, "WAIC", 1)
+        new, (fitted, centre, variance) = values.shape[0] * values.shape[1], by_blocks(of_block, values)
+        squares = squares + new * variance + (centre - mean) ** 2 * count * new / (count + new)
+        mean, total = mean + (centre - mean) * new / (count + new), np.logaddexp(total, fitted + np.log(new))
+        count += new
+    if count < 2:
+        raise ModelError(f"WAIC needs at least 2 draws, and this fit has {count}.")
+    fitted, penalty = total - np.log(count), squares / (count - 1)
     doubt = _doubt(log_likelihood, "p_waic", penalty, _MAX_WAIC_PENALTY)
     warning = doubt and f"WAIC may be unreliable: {doubt}. Try fit.loo()."
     return Criterion("waic", log_likelihood.names, fitted - penalty, penalty, warning)
@@ -123,7 +136,7 @@ def loo(log_likelihood: Draws) -> Criterion:
 def _unsmoothed(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Plain importance sampling, with a Pareto k of 0 if many draws share the weight and of Inf if few do."""
     weights = np.exp(rows.min(axis=1, keepdims=True) - rows)
-    sharing = weights.sum(axis=1) ** 2 / np.vecdot(weights, weights)
+    sharing = weights.sum(axis=1) ** 2 / dot(weights, weights)
     enough = min(_MIN_LOO_DRAWS, rows.shape[1] / 2)
     return rows.min(axis=1) - np.log(weights.mean(axis=1)), np.where(sharing >= enough, 0, np.inf)
 

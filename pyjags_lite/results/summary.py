@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..diagnostics import by_blocks
+from ..diagnostics.mixing import dot
 
 QUANTILES = {"2.5%": 0.025, "25%": 0.25, "50%": 0.5, "75%": 0.75, "97.5%": 0.975}
 
@@ -56,7 +57,7 @@ def _moments(rows: np.ndarray) -> list[np.ndarray]:
     # Scaled, so that squares neither overflow nor vanish.
     scale = np.where(low < high, high - low, 1)
     deviations = (rows - mean[:, None]) / scale[:, None]
-    return [mean, scale * np.sqrt(np.vecdot(deviations, deviations) / (rows.shape[1] - 1))]
+    return [mean, scale * np.sqrt(dot(deviations, deviations) / (rows.shape[1] - 1))]
 
 
 def _quantiles(ordered: np.ndarray, levels: Sequence[float]) -> np.ndarray:

@@ -139,3 +139,7 @@ def test_memory_does_not_follow_the_columns():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.3 * values.nbytes
+
+
+def test_long_chains_have_the_effective_size_of_theory():
+    assert d.ess_mean(autoregression(0.5, (2, 100_000, 1)))[0] == pytest.approx(200_000 / 3, rel=0.1)
