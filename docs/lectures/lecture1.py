@@ -22,6 +22,8 @@ offline = True  # with no file: True simulates the data, and False downloads the
 # ## 1. Will it rain tomorrow in Perth?
 #
 # Each row is a day: the relative humidity at 9 am, in per cent, and whether it rained on the next day (1) or not (0).
+# `perth_file` is the path of `weather_perth` as CSV. Without one, the table is downloaded or, if `offline`,
+# simulated.
 
 # %% perth-data
 perth = perth_weather(perth_file, offline)
@@ -75,6 +77,7 @@ print(np.exp(table).rename({"alpha": "odds at x = 0", "beta": "odds ratio"}))
 # ### The rain rate by humidity
 #
 # Points at 0 and 1 are hard to read. Grouping the days into brackets shows the trend that the model is to explain.
+# A bracket with few days can stray far from it.
 
 # %% perth-brackets
 bracket = pd.cut(humidity, range(10, 101, 10)).rename("humidity")
@@ -95,7 +98,8 @@ ax.set(xlabel="humidity at 9 am (%)", ylabel="share followed by rain", xlim=(10,
 ax = plots.ribbon(fit, "pi.i", humidity, "y.i")
 ax.plot(middles, rates["rate"], "D", color="#D55E00", label="rate in bracket")
 ax.legend(loc="center left")
-ax.set(xlabel="humidity at 9 am (%)", ylabel="probability of rain tomorrow", ylim=(-0.04, 1.04))
+ax.set(xlabel="humidity at 9 am (%)", ylabel="probability of rain tomorrow")
+ax.set_ylim(-0.04, 1.04)
 
 # %% [markdown]
 # ### A posterior predictive check
@@ -127,8 +131,7 @@ for ax, (title, y) in zip(axes, counts.items(), strict=True):
     ax.fill_between(x, mean - 2 * mean**0.5, mean + 2 * mean**0.5, alpha=0.2)
     ax.plot(x, mean)
     ax.plot(x, y, "k.", ms=4)
-    ratio = np.mean((y - mean) ** 2 / mean)
-    ax.set(xlabel="x", ylabel="count", title=f"{title}\nvariance / mean = {ratio:.2f}")
+    ax.set(xlabel="x", ylabel="count", title=title)
     ax.label_outer()
 
 # %% [markdown]

@@ -1,8 +1,8 @@
 # %% [markdown]
 # # Lecture 2: GLMs and the Metropolis algorithm
 #
-# A GLM's posterior has no closed form, but we can evaluate it at any point, up to a constant. That is enough for two
-# methods: evaluate it everywhere, or wander through it at random.
+# A GLM's posterior rarely has a closed form, but we can evaluate it at any point, up to a constant. That is enough for
+# two methods: evaluate it everywhere, or wander through it at random.
 
 # %% setup-2
 import matplotlib.pyplot as plt
@@ -38,7 +38,7 @@ ax.set(xlabel="age in years", ylabel="offspring")
 model = (MODELS / "sparrows.bug").read_text()
 print(model)
 grid = grid_approximation(model, data)
-print(f"{grid.shape} values make {grid.size:,} points.")
+print(f"A grid of shape {grid.shape}, so {grid.size:,} points.")
 print(grid.summary)
 
 # %% [markdown]
@@ -93,26 +93,26 @@ rate = "model { y ~ dpois(theta); theta ~ dgamma(2, 1) }"
 walk = metropolis(rate, {"y": 6}, sd=1.5, start=2, n_iter=200, seed=1)
 steps = walk.steps
 kinds = ["ratio > 1.5", "accepted and ratio < 0.7", "not accepted and ratio > 0.1"]
-chosen = [steps.query(kind).index[0] for kind in kinds]
+chosen = sorted(steps.query(kind).index[0] for kind in kinds)
 
-_, axes = plt.subplots(1, 3, figsize=(11.5, 3.8), layout="constrained")
+_, axes = plt.subplots(1, 3, figsize=(13, 4), layout="constrained")
 for ax, step in zip(axes, chosen, strict=True):
     walk.plot_step(step, ax=ax)
-print(steps.loc[sorted(chosen)])
+print(steps.loc[chosen])
 
 # %% [markdown]
 # ## 6. How large should the steps be?
 #
 # The target is a bivariate normal with correlation 0.5. Small steps are nearly all accepted, but go nowhere. Large ones
 # are nearly all rejected, so the chain stands still. Either way successive draws are much alike. The panels show the
-# first 150 of 10,000 steps, and the figures are for the whole run.
+# first 150 of 10,000 steps, and the figures are for the whole run. The third has a wider scale.
 
 # %% step-sizes
 precision = np.linalg.inv([[1, 0.5], [0.5, 1]])
 walks = [metropolis(lambda x: -x @ precision @ x / 2, sd=sd, n_iter=10_000, seed=1)
          for sd in (0.1, 1.5, 6)]  # fmt: skip
 
-_, axes = plt.subplots(2, 3, figsize=(11.5, 6.2), height_ratios=[2, 1], layout="constrained")
+_, axes = plt.subplots(2, 3, figsize=(13, 6.8), height_ratios=[2, 1], layout="constrained")
 for (top, bottom), walk in zip(axes.T, walks, strict=True):
     title = f"sd {walk.sd[0]:g}: {walk.acceptance:.0%} accepted"
     reach = max(3.5, 1.5 * walk.sd[0])
@@ -127,14 +127,15 @@ print(pd.DataFrame(rows, columns=["sd", "acceptance", "lag-1 autocorrelation", "
 #
 # For a normal target the best acceptance rate is about 44% in one dimension, and falls to about 23% in many (Gelman,
 # Roberts and Gilks 1996). The peak is broad, so in practice anything from 25 to 45% will do. Below, each point is a
-# walk on a standard normal, and efficiency is the effective sample size for each step.
+# walk on a standard normal, and efficiency is the effective sample size for each step. Near so flat a peak,
+# chance decides which walk comes first.
 
 # %% efficiency
 normal = "model { for (j in 1:d) { x[j] ~ dnorm(0, 1) } }"
 ax = plt.figure(layout="constrained", figsize=(7, 4.2)).gca()
 ax.axvspan(0.25, 0.45, color="0.92", label="25 to 45%")
 rows = []
-for d, rule, n_iter in [(1, 0.44, 400_000), (20, 0.23, 40_000)]:
+for d, rule, n_iter in [(1, 0.44, 200_000), (20, 0.23, 40_000)]:
     sds = np.array([0.3, 0.6, 1, 1.4, 1.8, 2.1, 2.4, 2.7, 3.1, 3.7, 5, 10]) / d**0.5
     study = step_size_study(normal, {"d": d}, sds=sds, n_iter=n_iter, seed=1)
     best = study.loc[study["efficiency"].idxmax()]
@@ -142,7 +143,7 @@ for d, rule, n_iter in [(1, 0.44, 400_000), (20, 0.23, 40_000)]:
     (line,) = ax.plot(study["acceptance"], share, "o-", label=f"{d}-dimensional")
     ax.axvline(rule, color=line.get_color(), ls="--", label=f"slide: {rule:.0%}")
     rows.append((d, best["sd"], best["efficiency"], best["acceptance"], rule))
-ax.set(xlabel="acceptance rate", ylabel="efficiency, as a share of the best", xlim=(0, 1))
+ax.set(xlabel="acceptance rate", ylabel="efficiency, as a share of the best")
 ax.legend()
 print(pd.DataFrame(rows, columns=["dimensions", "best sd", "efficiency", "acceptance", "slide"]))
 

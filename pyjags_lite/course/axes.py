@@ -6,7 +6,6 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 from scipy.special import expit, logit
 
 
@@ -86,11 +85,12 @@ class Axis:
         below = np.cumsum(probability)
         if self.whole:
             return self.points[np.searchsorted(below, np.array(levels) - 1e-12)]
-        # Euler and Maclaurin's correction to a midpoint sum, and a smooth curve between edges, keep coarse axes right.
+        # Euler and Maclaurin's correction to a midpoint sum, and a slope within each cell, keep coarse axes right.
         below[:-1] += np.diff(probability) / 24
-        curve = PchipInterpolator(np.linspace(self.low, self.high, self.count + 1), [0, *below])
-        fine = np.linspace(self.low, self.high, max(self.count + 1, 4000))
-        return self._value(np.interp(levels, np.maximum.accumulate(curve(fine)), fine))[0]
+        masses, part = np.diff(below, prepend=0), np.linspace(0, 1, 2 + 4000 // self.count)[1:, None]
+        curve = below + (part - 1) * (masses + part * np.gradient(masses) / 2)
+        curve = np.maximum.accumulate(np.append(0, curve.T))
+        return self._value(np.interp(levels, curve, np.linspace(self.low, self.high, len(curve))))[0]
 
     def _value(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.stretch.value(u) if self.stretch else (u, np.ones_like(u))

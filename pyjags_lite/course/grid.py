@@ -95,6 +95,13 @@ def _open_ends(target: Target, k: int, grid: Grid, share: float) -> tuple[bool, 
     return bool(high_enough[0] and room[0]), bool(high_enough[1] and room[1])
 
 
+def _endless(name: str) -> OutOfReach:
+    return OutOfReach(
+        f"The posterior of {name} does not die away within any range that was tried.",
+        hint="It may be improper, or have very long tails. Give it a tighter prior, or give ranges and points.",
+    )
+
+
 def _disagreement(first: Grid, second: Grid) -> float:
     """Between two grids on the same ranges: in total mass as a share, and in means and sds as a share of the sd."""
     gaps = [abs(first.log_total - second.log_total)]
@@ -157,12 +164,15 @@ class _Design:
         if len(self.ranges) == len(self.unknowns):
             return np.array([self.ranges[k] for k in self.unknowns]).T
         draws = self.target.pilot.reshape(-1, len(self.unknowns))
+        if len(escaped := np.flatnonzero(~(np.abs(draws) < 1e100).all(axis=0))):
+            raise _endless(self.target.names[escaped[0]])
         count = min(_SCOUTS, self.most // 10)
         distance = 10 ** rng.uniform(0, 4, (count, 1)) * (rng.random((count, draws.shape[1])) < 0.7)
         origins = draws[rng.integers(len(draws), size=count)]
         scouts = origins + distance * draws.std(axis=0) * rng.standard_normal(distance.shape)
-        # Mirror images, since a sign that the data cannot tell is the commonest cause of a second mode.
-        scouts[: count // 10] = (origins * rng.choice([-1, 1], origins.shape))[: count // 10]
+        # Signs and labels that the data cannot tell apart are the commonest causes of a second mode.
+        scouts[::10] = (origins * rng.choice([-1, 1], origins.shape))[::10]
+        scouts[1::10] = rng.permuted(origins[1::10], axis=1)
         scouts = np.where(self.target.whole, np.round(scouts), scouts)
         return np.vstack([draws, scouts[self.target(scouts) >= self.target(draws).min() - 2]])
 
@@ -211,11 +221,7 @@ class _Design:
                     axes[k] = wider if k in self.counts else wider.refined(wider.step / axis.step)
             if axes == grid.axes:
                 return grid
-        name = next(name for name, old, new in zip(grid.names, grid.axes, axes, strict=True) if old != new)
-        raise OutOfReach(
-            f"The posterior of {name} does not die away within any range that was tried.",
-            hint="It may be improper, or have very long tails. Give it a range, or a tighter prior.",
-        )
+        raise _endless(next(name for name, old, new in zip(grid.names, grid.axes, axes, strict=True) if old != new))
 
     def _refined(self, grid: Grid, stretched: bool) -> tuple[float, Grid]:
         """Add points until a coarser grid agrees. Returns the last disagreement too."""

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ..results.panels import BLUE, PALE, RED, dress, label_density, new_axes
-from ..results.plots import _given
+from ..results.plots import given_axes
 from ..results.selection import select_columns
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def marginal(grid: Grid, kept: list[int], fit: Fit | None, ax: Axes | None) -> A
 def pairs(grid: Grid, kept: list[int], fit: Fit | None, ax: Any) -> np.ndarray:
     count = len(kept)
     side = max(4.5, 2.4 * count)
-    axes = (new_axes(count, count, (side, 0.85 * side)) if ax is None else _given(ax, count**2)).reshape(count, -1)
+    axes = (new_axes(count, count, (side, 0.85 * side)) if ax is None else given_axes(ax, count**2)).reshape(count, -1)
     for (row, column), cell in np.ndenumerate(axes):
         if row < column:
             cell.set_axis_off()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -112,18 +112,17 @@ def _table(table: pd.DataFrame, file: Path) -> str:
 
     def line(cells: Any, tags: list[str]) -> str:
         marks = [' class="slide"' * name.startswith("slide") for name in table.columns]
-        parts = zip(tags, marks, cells, strict=True)
-        return f"<tr>{''.join(f'<{tag}{mark}>{escape(_short(cell))}</{tag}>' for tag, mark, cell in parts)}</tr>"
+        parts = zip(tags, marks, _rounded(cells), strict=True)
+        return f"<tr>{''.join(f'<{tag}{mark}>{escape(cell)}</{tag}>' for tag, mark, cell in parts)}</tr>"
 
     tags = ["th"] * labelled + ["td"] * (table.shape[1] - labelled)
     head, body = line(table.columns, ["th"] * len(tags)), "".join(line(row, tags) for row in rows)
     return _captioned(f"<table><thead>{head}</thead><tbody>{body}</tbody></table>", file)
 
 
-def _short(cell: Any) -> str:
-    """Three figures, which for a ratio near 1 are those after the 1."""
-    if not isinstance(cell, float):
-        return str(cell)
-    if 1 < cell < 1.1:
-        return f"{cell:.5f}" if cell < 1.01 else f"{cell:.4f}"
-    return f"{cell:#.3g}".rstrip(".") if abs(cell) < 1000 else f"{cell:,.0f}"
+def _rounded(row: Sequence[Any]) -> list[str]:
+    """Three figures, which in a row of ratios just above 1 are those after the 1."""
+    numbers = [cell for cell in row if isinstance(cell, float)]
+    near_one = numbers and 1 < min(numbers) <= max(numbers) < 1.1
+    form = "#.3g" if not near_one else ".5f" if min(numbers) < 1.01 else ".4f"
+    return [format(cell, form).rstrip(".") if isinstance(cell, float) else str(cell) for cell in row]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import expit
 
 from ..errors import ModelError
 from ..files import Dataset, load_data
@@ -77,9 +78,11 @@ def _simulated(reason: str) -> Weather:
     import pandas as pd
 
     rng = np.random.default_rng(0)
-    humidity = np.ceil(10 + 90 * rng.beta(4.5, 3.2, DAYS)).astype(int)
-    rain = rng.logistic(size=DAYS) < _SLIDES_ALPHA + _SLIDES_BETA * humidity
-    days = pd.DataFrame({"humidity9am": humidity, "raintomorrow": rain.astype(int)})
+    humidity = np.sort(np.ceil(10 + 90 * rng.beta(3.2, 2.3, DAYS)))
+    chance = expit(_SLIDES_ALPHA + _SLIDES_BETA * humidity)
+    # Systematic sampling gives each day its own chance of rain, and the whole set little luck to bend the curve.
+    rain = np.diff(np.floor(np.cumsum([rng.random(), *chance])))
+    days = pd.DataFrame(rng.permutation(np.c_[humidity, rain]).astype(int), columns=["humidity9am", "raintomorrow"])
     source = f"Perth's data are SIMULATED from the slides' estimates, because {reason}, so results differ from theirs."
     return Weather(days, source, simulated=True)
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..api import Model
+from ..engine.recipe import building
 from ..errors import ModelError, did_you_mean
 from ..graph.build import Graph
 from ..graph.nodes import Role
@@ -59,7 +60,8 @@ class Target:
     def __init__(self, model: Any, data: Any, inits: Any, seed: int | None) -> None:
         self._model = Model(model, data, inits, n_chains=_PILOT_CHAINS, seed=seed, progress=False)
         graph = _with_unknowns(self._model._machine.graph)
-        self._posterior, space = Posterior(graph), graph.space
+        with building():
+            self._posterior, space = Posterior(graph), graph.space
         unknowns = self._posterior.unknowns
         tied, self._slopes, self._offsets = _eliminate(_ties(self._posterior), unknowns, space.whole)
         free = unknowns[~np.isin(unknowns, tied)]
@@ -92,8 +94,10 @@ class Target:
     @cached_property
     def _fields(self) -> dict[str, Any]:
         posterior, space = self._posterior, self._posterior.space
+        with building():
+            density = compile_program(posterior.fuser.arrange([], [term.stage for term in posterior.terms]))
         return {
-            "density": compile_program(posterior.fuser.arrange([], [term.stage for term in posterior.terms])),
+            "density": density,
             "addresses": self._addresses,
             "free": len(self.names),
             "count": len(self._addresses),

@@ -155,14 +155,15 @@ def step_size_study(
 ) -> pd.DataFrame:
     """A walk for each proposal `sd`: its `acceptance`, lag-1 `autocorrelation` and `efficiency`.
 
-    Efficiency is effective draws for each step. It and the autocorrelation are means over the unknowns.
+    Efficiency is effective draws for each step. It and the autocorrelation are means over the unknowns. All the
+    walks use the same random numbers, which steadies the comparison.
     """
     import pandas as pd
 
-    density, rng = _density(target, data, start, seed), np.random.default_rng(seed)
+    density, entropy = _density(target, data, start, seed), np.random.SeedSequence(seed)
     first, rows = _start(density, start), []
     for sd in np.ravel(sds).tolist():
-        walk = _walk(density, _sd(density, sd), first, n_iter, rng)
+        walk = _walk(density, _sd(density, sd), first, n_iter, np.random.default_rng(entropy))
         rows.append([sd, walk.acceptance, walk.autocorrelation.mean(), walk.ess.mean() / n_iter])
     return pd.DataFrame(rows, columns=["sd", "acceptance", "autocorrelation", "efficiency"])
 

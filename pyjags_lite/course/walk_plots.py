@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .walk import Walk
 
 BLACK, RED, ORANGE = "black", "#D7191C", "#F29400"
-_CIRCLES, _MESH = 5, 90
+_CIRCLES, _MESH = 3, 90
 
 
 def path(walk: Walk, names: tuple[str, ...], steps: int, ax: Axes | None) -> Axes:

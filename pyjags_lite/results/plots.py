@@ -98,7 +98,7 @@ def pairs(fit: Fit, *nodes: str, ax: Any = None) -> np.ndarray:
     columns, note = _slowest(fit, _columns(fit, nodes), _MOST_PAIRS)
     count = len(columns)
     side = max(4.5, 1.9 * count)
-    axes = (new_axes(count, count, (side, side), sharex="col") if ax is None else _given(ax, count**2)).reshape(
+    axes = (new_axes(count, count, (side, side), sharex="col") if ax is None else given_axes(ax, count**2)).reshape(
         count, -1
     )
     samples = fit.run.draws.values[:, :, columns].reshape(-1, count).T
@@ -233,7 +233,7 @@ def _each(fit: Fit, nodes: Sequence[str], ax: Any, draw: Callable[[Axes, np.ndar
     """A panel for each node."""
     columns, note = _columns(fit, nodes), ""
     if ax is not None:
-        axes = _given(ax, len(columns))
+        axes = given_axes(ax, len(columns))
     else:
         columns, note = _slowest(fit, columns, _MOST_PANELS)
         across = 1 if len(columns) == 1 else 2 if len(columns) in (2, 4) else 3
@@ -256,7 +256,7 @@ def _each(fit: Fit, nodes: Sequence[str], ax: Any, draw: Callable[[Axes, np.ndar
     return axes[0] if len(axes) == 1 else axes
 
 
-def _given(ax: Any, count: int) -> np.ndarray:
+def given_axes(ax: Any, count: int) -> np.ndarray:
     axes = np.ravel(np.array(ax, dtype=object))
     if len(axes) != count:
         raise ModelError(f"This plot needs {count} axes, and ax has {len(axes)}.", hint="Name fewer nodes, or omit ax.")

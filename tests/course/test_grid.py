@@ -51,6 +51,12 @@ def test_both_modes_are_found(mean, y, modes):
     assert table.probability[table.x < np.mean(modes)].sum() == pytest.approx(weights[0] / weights.sum(), abs=1e-3)
 
 
+def test_switched_labels_are_found():
+    model = "model { for (i in 1:4) { y[i] ~ dnormmix(m, t, t) }; for (j in 1:2) { m[j] ~ dnorm(0, 1e-4) } }"
+    grid = grid_approximation(model, {"y": [3, 3.5, 9, 9.5], "t": [4, 4]}, inits={"m": [3, 9]})
+    np.testing.assert_allclose(grid.summary["mean"], 6.25, atol=0.01)
+
+
 @pytest.fixture(scope="module")
 def sparrows():
     return grid_approximation(MODELS / "sparrows.bug", MODELS / "sparrows.json")
@@ -98,6 +104,7 @@ def test_a_range_that_cuts_the_posterior_warns():
         ("for (j in 1:8) { x[j] ~ dnorm(0, 1) }", {"points": 100}, "10,000,000,000,000,000 points"),
         ("for (j in 1:5000) { x[j] ~ dnorm(0, 1) }", {}, r"5,000 unknowns .* 4\.4e\+5730 points"),
         ("for (j in 1:30) { x[j] ~ dbern(.5) }", {}, "1,073,741,824 points"),
+        ("y ~ dbern(ilogit(x)); x ~ dflat()", {"data": {"y": 1}}, "does not die away"),
         ("x <- 1", {}, "no unknowns"),
         ("mu ~ dnorm(0, 1)", {"ranges": {"Mu": (0, 1)}}, "Did you mean mu"),
         ("x ~ dnorm(0, 1)", {"ranges": {"x": (1, 0)}}, "low then high"),
