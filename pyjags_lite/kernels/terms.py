@@ -121,7 +121,7 @@ def _shrink_squares(atom: Expr, weights: np.ndarray, rows_now: int) -> list[tupl
     table = np.empty((rows, width), order="F")
     for (side, x), k in place.items():
         table[:, k] = forms[side][x] * scales[side]
-    if not np.isfinite(table).all():
+    if not (abs(table) < 1e150).all():  # or the squares would overflow
         return None
     triangles = _triangular_factors(table, which, sizes)
     level, group = np.nonzero(triangles[:, : width - residual].any(axis=2).T)

@@ -192,6 +192,8 @@ class JointMover(Mover):
         update.unconstrain.call(state)
         best = update.density.call(state, None, VALUE)
         steps, start = [0.5] * len(cells), state[cells]
+        if not np.isfinite(start).all():
+            return False
         # A scale that is let run may fall into a spike, where the effects happen to fit the data exactly.
         reach = np.where(update.transform.curved, 3.0, math.inf)
         for sweep in range(40):

@@ -36,6 +36,7 @@ CLAIMED = [
     ("NUTS", "v ~ dnorm(0, 1); " + EACH("y[i] ~ dbern(phi(v * x[i]))")),
     ("NUTS", "t ~ dgamma(3, 100); v ~ dnorm(0, t) T(-5, 5); y ~ dt(v, 0.01, 4)"),
     ("NUTS", "m ~ dnorm(0, 1); z ~ dbern(0.5); v ~ dunif(m * z - 2, m * z + 2); y ~ dt(v, 1, 4)"),
+    ("NUTS", "g ~ dexp(1); z ~ dbern(0.5); v ~ dunif(-1, ifelse(z, g, 2)); " + EACH("y[i] ~ dlogis(v, 1)")),
     ("integrated out", "r ~ dgamma(2, 2); " + EACH("v[i] ~ dweib(2, r); y[i] ~ dinterval(v[i], 1)")),
     ("integrated out", "r ~ dgamma(4, 1); " + EACH("v[i] ~ dpois(r) T(1, 8); y[i] ~ dinterval(v[i], 2 * a[1:2])")),
 ]
