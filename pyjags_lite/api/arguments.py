@@ -30,7 +30,7 @@ def _shown(value: Any) -> str:
 
 def whole(name: str, value: Any, least: int, most: float = MOST_ITERATIONS) -> int:
     """1e4 will do, as it does in R."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not least <= float(value) <= most or value % 1:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not least <= value <= most or value % 1:  # type: ignore[operator]
         limits = f"{least} or more" if most >= MOST_ITERATIONS else f"from {least} to {most:,}"
         raise ModelError(f"{name} must be a whole number, {limits}, not {_shown(value)}.")
     return int(value)  # type: ignore[call-overload]

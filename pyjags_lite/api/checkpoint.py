@@ -18,6 +18,7 @@ from ..errors import ModelError
 from .saved import MODEL_FILE, STATE_FILE, Contents, Entries, model_entries
 
 _LOCK_FILE, _DRAW_FILES = "lock", "draws-*.npy"
+_EVERY, _MOST_SHARE = 30.0, 0.02  # seconds between saves, unless writing the state would take more than this share
 
 
 class Checkpoint:
@@ -26,7 +27,7 @@ class Checkpoint:
     `found` is what an earlier call left.
     """
 
-    def __init__(self, folder: Path, every: float) -> None:
+    def __init__(self, folder: Path, every: float | None) -> None:
         self.folder, self._every, self._next = folder, every, 0.0
         self.draws: DrawFile | None = None
         self._settings: dict[str, Any] = {}
@@ -35,7 +36,7 @@ class Checkpoint:
 
     @staticmethod
     @contextmanager
-    def at(folder: Path, every: float) -> Iterator[Checkpoint]:
+    def at(folder: Path, every: float | None) -> Iterator[Checkpoint]:
         from filelock import FileLock, Timeout
 
         lock = FileLock(folder / _LOCK_FILE)
@@ -95,11 +96,13 @@ class Checkpoint:
             if self.draws and filled:
                 self.draws.write(filled)
                 about |= {"draws": self.draws.path.name, "crc32": self.draws.checksums}
+            started = time.monotonic()
             archive.write(self.folder / STATE_FILE, entries | {"checkpoint.json": json.dumps(about)})
             for stale in (*self.folder.glob(_DRAW_FILES), *self.folder.glob(f".*.npz.*{archive.PARTIAL}")):
                 if stale.name != about.get("draws"):
                     stale.unlink()
-        self._next = time.monotonic() + self._every
+        now = time.monotonic()
+        self._next = now + (self._every or max(_EVERY, (now - started) / _MOST_SHARE))
 
 
 def _is_ours(folder: Path) -> bool:

@@ -137,7 +137,6 @@ class Job:
         self._tuned = [snapshot(chain) for chain in chains if self._lengths.automatic]
         request = replace(self._request, thin=self._lengths.thin)
         if self._checkpoint:
-            self.save()
             values = self._checkpoint.new_draws(origin, self._shape)
         else:
             values = memory.allocate(self._shape, request.thin)

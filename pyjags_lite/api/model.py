@@ -17,15 +17,17 @@ from ..engine.machine import Machine
 from ..engine.methods import Samplers, samplers_of
 from ..engine.monitor import default_names
 from ..engine.progress import progress_for
-from ..engine.recipe import Recipe, building, stream
+from ..engine.recipe import Recipe, stream
 from ..engine.record import Record, Request, width
 from ..engine.revival import revive
 from ..engine.runner import Runner
+from ..engine.settings import building, serial_blas
 from ..engine.snapshot import Snapshot, snapshot
 from ..errors import ModelError, ModelWarning
 from ..files import Dataset, load_data
 from ..graph import dag
 from ..results import Fit
+from ..results.wording import counted
 from ..syntax import parse_target
 from . import arguments
 from .run import Sampled, attended
@@ -39,11 +41,13 @@ Names = str | Iterable[str]
 class Model:
     """A model with its data and its chains. `update` warms them up, and `sample` keeps their draws.
 
-    `model` is the text or the path of its file. `inits` is one mapping or path for all chains, a list with one for each,
-    or a function of nothing or of the 1-based chain number. `notes` says how an ambiguous model was read.
+    `model` is the text or the path of its file. `inits` is one mapping or path for all chains, a list with one for
+    each, or a function of nothing or of the 1-based chain number. `notes` says how an ambiguous model was read.
     """
 
     notes: tuple[str, ...] = ()
+    _live: list[Chain]
+    _last: list[Snapshot]  # of the chains when a `sample` last ended
 
     def __init__(
         self,
@@ -74,12 +78,12 @@ class Model:
             arguments.warn(message, ModelWarning)
         spare = n_chains - len(loaded.inits)
         self._inits = initial or [*map(load_data, loaded.inits[:n_chains]), *[Dataset()] * spare]
-        with building():
+        with building(), serial_blas(self._machine):
             self._live = self._started(self._inits)
 
     def _set_up(self, recipe: Recipe, resting: list[Snapshot], n_jobs: int | None, progress: bool | None) -> None:
         self._recipe, self._resting, self._n_jobs, self._progress = recipe, resting, n_jobs, progress
-        self._live: list[Chain] = []
+        self._live, self._last = [], []
         self._paces: dict[Any, int] = {}
         self._lock = threading.RLock()
 
@@ -204,9 +208,15 @@ class Model:
             with attended(runner, lambda: run and run.reached(runner.chains)):
                 if min(runner.iterations) < (origin := max(runner.iterations)):  # an interruption left them uneven
                     runner.advance(origin)
-                run = Sampled.begun(self, Record.blank(self._machine, request, origin, values), runner.chains)
+                record = Record.blank(self._machine, request, origin, values)
+                if [each.iteration for each in self._last] == runner.iterations:
+                    run = Sampled(self, record, self._last, self._last, self._last)
+                else:
+                    run = Sampled.begun(self, record, runner.chains)
                 runner.advance(origin + n_iter, run.record)
-            return Fit(run.reached(runner.chains))
+            finished = run.reached(runner.chains)
+            self._last = finished.ends
+        return Fit(finished)
 
     def refit(self, data: Any, inits: Any = None, seed: int | None = None) -> Model:
         """A new model with the same text and settings, and by default the same seed, on other data.
@@ -239,4 +249,4 @@ class Model:
             return dag.node_graph(graph, unfolded)
 
     def __repr__(self) -> str:
-        return f"<Model: {self.n_chains} chain{'s' * (self.n_chains > 1)} at iteration {self.iteration:,}, seed {self.seed}>"
+        return f"<Model: {counted(self.n_chains, 'chain')} at iteration {self.iteration:,}, seed {self.seed}>"

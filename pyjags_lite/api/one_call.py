@@ -37,15 +37,16 @@ def jags(
     running: Names = (),
     max_time: float | None = None,
     checkpoint: str | PathLike[str] | None = None,
-    checkpoint_every: float = 30.0,
+    checkpoint_every: float | None = None,
     executor: Any = None,
     warn: bool = True,
 ) -> Fit:
     """Fit a model, given as its text or the path of its file.
 
-    `n_iter` counts the burn-in too. Without it, the run goes on until the saved nodes have converged, up to a cap. A run
-    that has not converged emits a `ConvergenceWarning`, unless `warn` is false. Whatever ends a run early, be it Ctrl-C
-    or `max_time`, raises an exception whose `fit` holds the draws so far. With `checkpoint`, the same call carries on.
+    `n_iter` counts the burn-in too. Without it, the run goes on until the saved nodes have converged, up to a cap.
+    A run that has not converged emits a `ConvergenceWarning`, unless `warn` is false. Whatever ends a run early, be it
+    Ctrl-C or `max_time`, raises an exception whose `fit` holds the draws so far. With `checkpoint`, the same call
+    carries on.
 
     >>> fit = jags("model { y ~ dbin(p, 20); p ~ dbeta(1, 1) }", {"y": 7}, seed=1)
     >>> round(fit.mean["p"], 1)
@@ -53,7 +54,7 @@ def jags(
     """
     deadline, lengths = arguments.deadline(max_time), Lengths.of(n_iter, n_burnin, n_thin)
     dic, warn, executor = arguments.flag("dic", dic), arguments.flag("warn", warn), arguments.executor(executor)
-    every = arguments.seconds("checkpoint_every", checkpoint_every)
+    every = None if checkpoint_every is None else arguments.seconds("checkpoint_every", checkpoint_every)
     folder = None if checkpoint is None else Path(arguments.path("checkpoint", checkpoint))
     with Checkpoint.at(folder, every) if folder else nullcontext() as kept:
         if kept and kept.found and seed is None:

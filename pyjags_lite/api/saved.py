@@ -34,6 +34,7 @@ Entries = dict[str, np.ndarray | str]
 def model_entries(recipe: Recipe) -> Entries:
     settings = {"format": FORMAT, "file": recipe.name, "dialect": recipe.dialect, "sampler": recipe.sampler}
     data = {f"data/{name}": values for name, values in recipe.data.items()}
+    data |= {f"generated/{name}": np.asarray(values) for name, values in recipe.generated.items()}
     return {"model.json": json.dumps(settings | {"seed": recipe.seed}), "model.bug": recipe.text, **data}
 
 
@@ -67,8 +68,8 @@ def save(run: Sampled, path: str | PathLike[str], overwrite: bool) -> None:
         if file.exists() and not arguments.flag("overwrite", overwrite):
             raise ModelError(f"{path} already exists.", hint="Choose another name, or pass overwrite=True.")
         file.parent.mkdir(parents=True, exist_ok=True)
-        draws = {"draws": run.record.values[:, : max(run.filled)], "columns.txt": "\n".join(run.draws.names)}
-        archive.write(file, model_entries(run.model._recipe) | run_entries(run) | draws)  # type: ignore[operator]
+        draws: Entries = {"draws": run.record.values[:, : max(run.filled)], "columns.txt": "\n".join(run.draws.names)}
+        archive.write(file, model_entries(run.model._recipe) | run_entries(run) | draws)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +99,9 @@ class Contents:
         return f"{part}.json" in self.texts
 
     def recipe(self) -> Recipe:
-        about, data = self.about("model"), under(self.arrays, "data/")
-        return Recipe(self.texts["model.bug"], about["file"], data, about["dialect"], about["sampler"], about["seed"])
+        about, data, generated = self.about("model"), under(self.arrays, "data/"), under(self.arrays, "generated/")
+        settings = about["dialect"], about["sampler"], about["seed"]
+        return Recipe(self.texts["model.bug"], about["file"], data, *settings, generated)
 
     def chains(self, moment: str) -> list[Snapshot]:
         parts = [(x, under(self.arrays, f"{moment}/{number}/")) for number, x in enumerate(self.about(moment), 1)]

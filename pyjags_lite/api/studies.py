@@ -66,7 +66,10 @@ def jags_many(
             )
             results.append(None)
             if pool:  # files are read here, since a worker may not see them
-                futures[k] = pool.submit(_fit_one, own, load_data(data), summarise)
+                try:
+                    futures[k] = pool.submit(_fit_one, own, load_data(data), summarise)
+                except ModelError as error:
+                    results[k] = failures[k] = error
             else:
                 settle(k, _fit_one, own, data, summarise)
         for k, future in futures.items():

@@ -42,7 +42,7 @@ def choose(graph: Graph, names: Sequence[str]) -> tuple[Saved, ...]:
         if variable is None and target.name == DEVIANCE and target.subscripts is None:
             if not graph.with_role(Role.OBSERVED) and not observations(graph):
                 raise ModelError("The deviance cannot be saved, because the model has no observed node.")
-            cells[DEVIANCE] = []
+            cells[DEVIANCE] = [np.array([0])]
             continue
         if variable is None:
             hint = did_you_mean(target.name, [*graph.variables, DEVIANCE])
@@ -62,11 +62,8 @@ def choose(graph: Graph, names: Sequence[str]) -> tuple[Saved, ...]:
         if not len(chosen):
             raise ModelError(f"{text} cannot be saved, because nothing defines it.", target.span)
         cells.setdefault(target.name, []).append(chosen)
-    return tuple(
-        Saved(name, () if graph.variables[name].scalar else graph.variables[name].shape, np.unique(np.concatenate(cells[name])))
-        if cells[name] else Saved(name, (), np.array([0]))
-        for name in sorted(cells)
-    )  # fmt: skip
+    shapes = {name: variable.shape for name, variable in graph.variables.items() if not variable.scalar}
+    return tuple(Saved(name, shapes.get(name, ()), np.unique(np.concatenate(cells[name]))) for name in sorted(cells))
 
 
 class Compiled(Protocol):
@@ -110,11 +107,11 @@ class Monitor:
         graph, space = posterior.graph, posterior.space
         fuser = Fuser(space, [*graph.forward_draws, *posterior.deferred], posterior.optimise)
         program = fuser.arrange(stages, [], [addresses])
-        steps, failures = steps_of(program), {}
+        steps, failures = steps_of(program), dict[str, int]()
         drawn = space.marks(*(touched for step in steps for touched in step.writes))
         for nodes in graph.with_role(Role.FORWARD):
             cells = nodes.addresses[drawn[nodes.addresses[:, 0]], 0]
-            if len(cells) and nodes.rules():
+            if len(cells) and nodes.reads:
                 counter = failures.setdefault(nodes.variable.name, int(space.allocate(1)[0]))
                 program.append(Stage(len(cells), (Output(load(counter), const(is_nan(load(cells))), add=True),)))
         reads = space.marks(addresses, *(addresses_of(touched) for step in steps for touched in step.reads))

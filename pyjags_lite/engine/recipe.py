@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-import sys
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -17,33 +14,8 @@ import numpy as np
 from ..errors import ModelError
 from ..files import Dataset, load_data
 from ..graph.dialect import Loaded, load_graph
-from ..syntax import MAX_NESTING
 from .machine import Machine
-
-_FRAMES = 20 * MAX_NESTING  # the graph's passes take several for each level of an expression
-_limit_lock = threading.Lock()
-_builders = 0
-
-
-@contextmanager
-def building() -> Iterator[None]:
-    """Room to recurse through the deepest expression that parses, and a plain error if memory runs out."""
-    global _builders
-    with _limit_lock:
-        sys.setrecursionlimit(sys.getrecursionlimit() + _FRAMES * (not _builders))
-        _builders += 1
-    try:
-        yield
-    except MemoryError:
-        hint = "Check the loop bounds and the sizes of the arrays, or use a machine with more memory."
-        raise ModelError("There is not enough memory to build this model.", hint=hint) from None
-    except RecursionError:
-        hint = "Give some of its parts names of their own."
-        raise ModelError("An expression of this model is nested too deeply to compile.", hint=hint) from None
-    finally:
-        with _limit_lock:
-            _builders -= 1
-            sys.setrecursionlimit(sys.getrecursionlimit() - _FRAMES * (not _builders))
+from .settings import building
 
 
 def stream(seed: int, *purpose: int) -> np.random.Generator:
@@ -61,7 +33,10 @@ def digest(arrays: Mapping[str, np.ndarray]) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """`name` is the file name that errors show, and `data` holds only what the model reads."""
+    """`name` is the file name that errors show, and `data` holds only what the model reads.
+
+    `generated` is what the model's data block made, which a later build must make again.
+    """
 
     text: str
     name: str
@@ -69,6 +44,7 @@ class Recipe:
     dialect: str
     sampler: str | dict[str, str]
     seed: int
+    generated: dict[str, np.ndarray]
 
     @staticmethod
     def first_built(
@@ -77,7 +53,9 @@ class Recipe:
         with building():
             loaded = load_graph(text, name, dataset, stream(seed), dialect)
             data = {key: values for key, values in dataset.arrays(loaded.used).items() if key in loaded.used}
-            recipe = Recipe(text, name, data, dialect, sampler, seed)
+            offered = loaded.graph.names.offered
+            generated = {key: offered[key] for key in loaded.used & offered.keys() - data.keys()}
+            recipe = Recipe(text, name, data, dialect, sampler, seed, generated)
             vars(recipe)["_machine"] = Machine(loaded.graph, sampler)
         return recipe, loaded
 
@@ -89,8 +67,14 @@ class Recipe:
     def machine(self) -> Machine:
         """Built when first needed. Of two threads that race to, both get the same one."""
         if "_machine" not in vars(self):
+            graph = self.load(self.data).graph
+            for name, then in self.generated.items():
+                now = np.asarray(graph.names.offered.get(name, ()))
+                if now.shape != then.shape or not np.allclose(now, then, rtol=1e-9, atol=1e-12, equal_nan=True):
+                    hint = "Use the versions of pyjags_lite and NumPy that made the fit. Its draws can still be read."
+                    raise ModelError(f"The data block no longer generates the {name} that was fitted.", hint=hint)
             with building():
-                vars(self).setdefault("_machine", Machine(self.load(self.data).graph, self.sampler))
+                vars(self).setdefault("_machine", Machine(graph, self.sampler))
         return vars(self)["_machine"]
 
     @cached_property

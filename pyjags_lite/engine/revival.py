@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from .chain import Chain
-from .recipe import Recipe, building, stream
+from .recipe import Recipe, stream
+from .settings import building, serial_blas
 from .snapshot import Snapshot, StaleTuning, restore
 
 # An automatic warm-up, in iterations. It grows in steps until every chain has tried the plans that are worth trying.
@@ -20,7 +21,8 @@ def revive(recipe: Recipe, snapshots: Sequence[Snapshot]) -> tuple[list[Chain], 
         try:
             return [restore(recipe.machine, each) for each in snapshots], True
         except StaleTuning:
-            return [_tuned_again(recipe, each, k) for k, each in enumerate(snapshots)], False
+            with serial_blas(recipe.machine):
+                return [_tuned_again(recipe, each, k) for k, each in enumerate(snapshots)], False
 
 
 def _tuned_again(recipe: Recipe, saved: Snapshot, number: int) -> Chain:

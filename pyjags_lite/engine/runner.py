@@ -34,7 +34,7 @@ class Keeper(Protocol):
 
 @contextmanager
 def _held_signals() -> Iterator[Callable[[], None]]:
-    """Keep Ctrl-C and a handled SIGTERM from breaking into a chain's bookkeeping, until the function given is called."""
+    """Keep Ctrl-C and a handled SIGTERM from breaking into a chain's bookkeeping, until the yielded call."""
     handlers: dict[int, Any] = {}
     received: list[tuple[int, Any]] = []
 

@@ -12,6 +12,7 @@ import numpy as np
 from .. import __version__
 from .chain import Chain
 from .machine import Machine
+from .settings import serial_blas
 
 _PLAIN = (np.ndarray, np.generic, int, float)
 _places: WeakKeyDictionary[Machine, dict[str, tuple[np.ndarray, np.ndarray]]] = WeakKeyDictionary()
@@ -102,7 +103,7 @@ def restore(machine: Machine, saved: Snapshot) -> Chain:
     _require(not np.isnan(state[machine.posterior.unknowns]).any())
     chain = Chain(machine, state, np.random.SeedSequence(0))
     fresh, carried = _carried(chain), under(tuning, "chain/")
-    _require(fresh.keys() == carried.keys() and len(tuning["generators"]) == len(chain.generators))
+    _require(fresh.keys() == carried.keys() and len(tuning.get("generators", ())) == len(chain.generators))
     for name, value in carried.items():
         if isinstance(fresh[name], np.ndarray):
             _require(not fresh[name].size or fresh[name].shape == value.shape)
@@ -131,8 +132,9 @@ def thawed(chain: Chain, tuned: Snapshot) -> Chain:
     now = snapshot(chain)
     tuning = tuned.tuning | {key: now.tuning[key] for key in ("generators", "chain/iteration")}
     again = restore(chain.machine, Snapshot(now.iteration, now.values, tuning))
-    for mover in again.movers[again.choice]:
-        mover.enter(again.state, again.generators[0])
+    with serial_blas(chain.machine):
+        for mover in again.movers[again.choice]:
+            mover.enter(again.state, again.generators[0])
     return again
 
 
@@ -149,4 +151,4 @@ def _refill(arrays: dict[str, np.ndarray], saved: dict[str, np.ndarray]) -> None
 
 def _require(matches: bool) -> None:
     if not matches:
-        raise StaleTuning("The saved tuning is from another version of pyjags_lite.")
+        raise StaleTuning("This chain was tuned by another version of pyjags_lite. Every worker needs the same one.")

@@ -12,6 +12,7 @@ import numpy as np
 from .chain import Chain
 from .recipe import Recipe
 from .record import Request, Tape, width
+from .settings import serial_blas
 from .snapshot import Snapshot, restore, snapshot
 
 _BATCH_SECONDS = 0.04
@@ -26,17 +27,18 @@ def stride(chain: Chain, goal: int, tape: Tape | None, pace: int, seconds: float
     """Run towards iteration `goal`, starting with a batch of `pace`. Returns the pace for next time."""
     now = time.perf_counter()
     end = now + seconds
-    while True:
-        count, before = min(pace, goal - chain.iteration), now
-        if tape:
-            tape.run(chain, count)
-        else:
-            count = min(count, _MOST_UNSETTLED) if chain.tuning and not chain.settled else count
-            chain.advance(count)
-        now = time.perf_counter()
-        pace = max(1, min(30 * max(count, pace // 30), int(count * _BATCH_SECONDS / max(now - before, 1e-6))))
-        if now >= end or chain.iteration >= goal:
-            return pace
+    with serial_blas(chain.machine, chain.tuning):
+        while True:
+            count, before = min(pace, goal - chain.iteration), now
+            if tape:
+                tape.run(chain, count)
+            else:
+                count = min(count, _MOST_UNSETTLED) if chain.tuning and not chain.settled else count
+                chain.advance(count)
+            now = time.perf_counter()
+            pace = max(1, min(30 * max(count, pace // 30), int(count * _BATCH_SECONDS / max(now - before, 1e-6))))
+            if now >= end or chain.iteration >= goal:
+                return pace
 
 
 @dataclass(frozen=True, eq=False)

@@ -108,16 +108,12 @@ class Fit:
     @cached_property
     def mean(self) -> dict[str, Any]:
         """Each variable's posterior mean: a float, or an array of its shape."""
-        return self._by_variable(self._moments[0]) | {
-            name: _plain(mean) for name, (mean, _) in self.run.running.items() if name not in self.sims.list
-        }
+        return self._with_running(self._moments[0], {name: mean for name, (mean, _) in self.run.running.items()})
 
     @cached_property
     def sd(self) -> dict[str, Any]:
         """Each variable's posterior standard deviation."""
-        return self._by_variable(self._moments[1]) | {
-            name: _plain(np.sqrt(var)) for name, (_, var) in self.run.running.items() if name not in self.sims.list
-        }
+        return self._with_running(self._moments[1], {name: var**0.5 for name, (_, var) in self.run.running.items()})
 
     @cached_property
     def median(self) -> dict[str, Any]:
@@ -130,6 +126,14 @@ class Fit:
 
     def _by_variable(self, figures: np.ndarray) -> dict[str, Any]:
         return {saved.name: _plain(shaped(saved, figures[part])) for saved, part in self.run.draws.columns()}
+
+    def _with_running(self, figures: np.ndarray, running: dict[str, np.ndarray]) -> dict[str, Any]:
+        """The running figures fill in the cells whose draws were not kept."""
+        found = self._by_variable(figures)
+        for name, values in running.items():
+            kept = found.get(name, np.nan)
+            found[name] = _plain(np.where(np.isnan(kept), values, kept))
+        return found
 
     def median_qi(self, *nodes: str, width: Widths = 0.95) -> pandas.DataFrame:
         """Medians and central intervals as a tidy table. A name in brackets, as in `pi.i[day]`, becomes a column."""
@@ -196,7 +200,7 @@ class Fit:
 
     @cached_property
     def _waic(self) -> criteria.Criterion:
-        return criteria.waic(self._log_likelihood.draws)
+        return criteria.waic(self.run.log_likelihood_blocks())
 
     @cached_property
     def _loo(self) -> criteria.Criterion:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from typing import Any, Protocol
 
@@ -45,6 +45,9 @@ class Run(Protocol):
 
     def log_likelihood(self) -> Draws:
         """A column for each observed node."""
+
+    def log_likelihood_blocks(self) -> Iterator[Draws]:
+        """The same, a few draws at a time."""
 
     def replicates(self, names: Sequence[str]) -> Draws:
         """Posterior predictive draws of observed variables."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Literal
 
 from lark import Token, UnexpectedCharacters, UnexpectedToken
@@ -17,6 +18,7 @@ from .tokens import Tokens, extent
 _MAX_STACK = 20 * MAX_NESTING
 
 
+@lru_cache(maxsize=4)  # a simulation study builds one model many times
 def parse(text: str, name: str = "", ranges: Literal["jags", "winbugs"] = "jags") -> ast.Program:
     """The tree of a model. `name` is the file name that errors show.
 

@@ -43,6 +43,10 @@ class FakeRun:
     def log_likelihood(self):
         return draws_of(y=self.y * np.log(self.means) - self.means - gammaln(self.y + 1))
 
+    def log_likelihood_blocks(self):
+        whole = self.log_likelihood()
+        return [replace(whole, values=part) for part in np.array_split(whole.values, 3, axis=1) if part.shape[1]]
+
     def replicates(self, names):
         return draws_of(y=np.random.default_rng(3).poisson(self.means) + 0 * self.y)
 

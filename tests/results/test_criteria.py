@@ -31,7 +31,7 @@ def test_dic_and_its_two_penalties(saved):
 def test_waic_equals_its_definition():
     rows = FIT.log_likelihood().list["y"]
     penalty = rows.var(axis=0, ddof=1)
-    np.testing.assert_allclose(criteria.waic(FIT.run.log_likelihood()).p_i, penalty)
+    np.testing.assert_allclose(criteria.waic(FIT.run.log_likelihood_blocks()).p_i, penalty)
     assert FIT.waic().ic == pytest.approx(-2 * np.sum(special.logsumexp(rows, axis=0, b=1 / len(rows)) - penalty))
 
 
@@ -78,7 +78,7 @@ def test_an_outlier_is_named(criterion, words):
         getattr(poisson_fit(y), criterion)()
 
 
-@pytest.mark.parametrize("criterion", [criteria.waic, criteria.loo])
+@pytest.mark.parametrize("criterion", [lambda draws: criteria.waic([draws]), criteria.loo])
 def test_undefined_criteria(criterion):
     values = np.zeros((3, 100, 2))
     with pytest.raises(ModelError, match="has none"):
