@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from ..errors import OutOfTime
+from ..kernels import chunks
 from .chain import Chain
 from .progress import Progress
 from .recipe import Recipe
@@ -78,14 +79,15 @@ class Runner:
     def advance(self, goal: int, record: Record | None = None) -> None:
         """Whatever this raises, the chains are at rest afterwards, and the record holds what they drew."""
         busy: dict[Future[Any], int] = {}
-        pool = ThreadPoolExecutor(self.threads, "chain") if self.threads > 1 and not self.executor else None
-        slots = len(self.chains) if self.executor else self.threads
+        slots = len(self.chains) if self.executor else min(self.threads, len(self.chains))
+        pool = ThreadPoolExecutor(slots, "chain") if slots > 1 and not self.executor else None
         tapes = [record.tape(self.recipe.machine, k) if record else None for k in range(len(self.chains))]
         key = record and record.request
 
         def turn(k: int) -> None:
             try:
-                self.paces[key] = stride(self.chains[k], goal, tapes[k], self.paces.get(key, 1), _TURN_SECONDS)
+                with chunks.threads(self.threads // len(self.chains)):
+                    self.paces[key] = stride(self.chains[k], goal, tapes[k], self.paces.get(key, 1), _TURN_SECONDS)
             except BaseException:
                 self.sound = False
                 raise

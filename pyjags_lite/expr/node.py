@@ -139,7 +139,7 @@ class Expr(Arithmetic):
         return self.op == "const" and not self.varies and self.data == number
 
     def __repr__(self) -> str:
-        if self.args:
+        if self.args or self.random:
             return f"{self.op}({', '.join(map(repr, self.args))})"
         shown = f"[{self.data[0]:g}..x{len(self.data)}]" if self.varies else f"{self.data:g}"
         return shown if self.constant else f"@{shown}"

@@ -6,21 +6,37 @@ Sizes, addresses and data go in slots and never in the code, so programs of the 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from ..expr import DUMP, NOWHERE, PRIMITIVES, Expr, const, rewrite, walk
-from ..native.builder import Operand, Value, Variable, cast, current, intrinsic, join, larger, loop, select, when
-from ..native.jit import FIRST, SECOND, STATE, Call, Slots, compile_function
+from ..native.builder import (
+    Array,
+    Operand,
+    Value,
+    Variable,
+    cast,
+    current,
+    intrinsic,
+    join,
+    larger,
+    loop,
+    select,
+    smaller,
+    when,
+)
+from ..native.jit import FIRST, GENERATOR, SECOND, STATE, Call, Slots, compile_function
 from ..plates.interpret import interpret
 from ..plates.steps import ALWAYS, Invoke, Output, Program, Recursion, Stage, Step, members
+from . import chunks
+from .cost import WIDE_LANES, cost, lanes_for
+from .patterns import NEIGHBOURS, SCATTERED, contiguous, vector_patterns
 
-_LANES, _WIDE_LANES, _ROWS_FOR_WIDE = 4, 8, 96
 _LITERALS = {0.0, 1.0, -1.0, 2.0, 0.5, -0.5, math.inf, -math.inf}
-_RUNS_WORTH_COMPILING = 40
+_RUNS_WORTH_COMPILING, _FEWEST_VECTORS = 40, 12
 
 
 def _expanded(root: Expr) -> Expr:
@@ -39,10 +55,6 @@ def _expanded_once(node: Expr, expand: Any) -> Expr:
     return _expanded(result) if any(PRIMITIVES[x.op].expand for x in inner) else result
 
 
-def _contiguous(addresses: np.ndarray) -> bool:
-    return addresses[-1] - addresses[0] == len(addresses) - 1 and bool((np.diff(addresses) == 1).all())
-
-
 class _Writer:
     """Writes the steps of one function."""
 
@@ -51,12 +63,16 @@ class _Writer:
         self._tables: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self._row: Any = None
         self._lanes = 1
+        self._aligned = False  # whether vectors start at multiples of the lanes
 
     def program(self, program: Program) -> None:
         for item in program:
             if not isinstance(item, Recursion):
                 with self._only_for(_part(item)):
-                    self.step(item, 0, item.rows, item.rows)
+                    if isinstance(item, Stage) and chunks.divisible(item):
+                        self._in_chunks(item)
+                    else:
+                        self.step(item, 0, item.rows, item.rows)
                 continue
             runs = self.slots(np.ascontiguousarray(item.runs).ravel())
             with self._only_for(_part(item.steps[0])), loop(0, self.slots(item.runs.size), 3) as at:
@@ -68,8 +84,30 @@ class _Writer:
     def _only_for(part: int) -> Any:
         return nullcontext() if part == ALWAYS else when((FIRST & part) != 0)
 
-    def step(self, step: Step, first: Operand, end: Operand, run: float) -> None:
-        """Rows `first` up to `end`, of which there are typically `run`."""
+    def _in_chunks(self, stage: Stage) -> None:
+        """A very long stage, in pieces that threads may share. Their sums add in a fixed order."""
+        sums = [out for out in stage.outputs if out.add and _one_place(out)]
+
+        def piece(writer: _Writer) -> None:
+            size = writer.slots(chunks.size(stage))
+            end = smaller((SECOND + 1) * size, writer.slots(stage.rows))
+            writer.step(stage, SECOND * size, end, stage.rows, Array("f", GENERATOR.ref) + SECOND * len(sums))
+
+        partial = Array.local("f", chunks.COUNT * len(sums) + 1)
+        self.slots(chunks.shared_out(_bound(piece)))(FIRST, generator=partial)
+        with loop(chunks.COUNT) as chunk:
+            for k, out in enumerate(sums):
+                self._add_up(out, partial[chunk * len(sums) + k])
+
+    def _add_up(self, out: Output, total: Value) -> None:
+        if out.target is None:
+            self.result.value += total
+        else:
+            STATE[self.slots(out.target.data)] += total
+
+    def step(self, step: Step, first: Operand, end: Operand, run: float, partial: Array | None = None) -> None:
+        """Rows `first` up to `end`, of which there are typically `run`. A chunk leaves its sums in `partial`."""
+        self._aligned = isinstance(first, int) or partial is not None
         single = isinstance(end, int) and end == 1
         end = end if single or isinstance(end, Value) else self.slots(end)
         if isinstance(step, Invoke):
@@ -103,11 +141,11 @@ class _Writer:
                         else:
                             self._put(targets.get(out, out.target), value, out.add, inside)
         self._lanes = 1
-        for out, total in sums.items():
-            if out.target is None:
-                self.result.value += total.value.total()
+        for k, (out, total) in enumerate(sums.items()):
+            if partial is None:
+                self._add_up(out, total.value.total())
             else:
-                self._put(out.target, total.value.total(), True, None)
+                partial[k] = total.value.total()
 
     @staticmethod
     def _inside(row: Value, end: Operand, lanes: int) -> Value:
@@ -127,7 +165,7 @@ class _Writer:
         """A column's numbers or addresses, or the state from the first address on if they are neighbours."""
         shared = current().shared
         if ("table", leaf) not in shared:
-            if leaf.op == "load" and _contiguous(leaf.data):
+            if leaf.op == "load" and contiguous(leaf.data):
                 shared["table", leaf] = STATE + self.slots(int(leaf.data[0]))
             else:
                 shared["table", leaf] = self.slots(self._padded(leaf.data))
@@ -136,7 +174,7 @@ class _Writer:
     def _padded(self, data: np.ndarray) -> np.ndarray:
         """The last vector may run past the last row."""
         if id(data) not in self._tables:
-            padded = np.empty(len(data) + _WIDE_LANES, dtype=float if data.dtype.kind == "f" else np.int32)
+            padded = np.empty(len(data) + WIDE_LANES, dtype=float if data.dtype.kind == "f" else np.int32)
             padded[: len(data)], padded[len(data) :] = data, data[-1]
             self._tables[id(data)] = (data, padded)
         return self._tables[id(data)][1]
@@ -155,7 +193,7 @@ class _Writer:
         if node.op == "const" or (node.op == "load" and node.varies and self._table(node).kind == "f"):
             return self._table(node).read(self._row, self._lanes)
         if node.op in ("load", "pick"):
-            return join([STATE[address] for address in self._addresses(node)])
+            return self._gather(node)
         if node.op == "branch" and self._lanes == 1:
             condition, result = cast(self._value(node.args[0]), "b"), Variable(0.0)
             for side, arg in zip((condition, ~condition), node.args[1:], strict=True):
@@ -166,6 +204,34 @@ class _Writer:
         assert lower
         args = [current().shared[arg] for arg in node.args]
         return lower(*(args if node.op in ("and", "or", "where", "require", "check") else [cast(x, "f") for x in args]))
+
+    def _cases(self, reference: Expr) -> Iterator[tuple[int, Array | None]]:
+        """Write what follows once for each pattern that the addresses often have, given the first of their cells."""
+        regular = self._aligned and self._lanes > 1 and reference.op == "load" and reference.varies
+        patterns = vector_patterns(reference.data, self._lanes) if regular else np.zeros(1, dtype=np.int32)
+        common = int(np.argmax(np.bincount(patterns)))
+        if common == SCATTERED or len(patterns) < _FEWEST_VECTORS or np.mean(patterns == common) < 0.6:
+            yield SCATTERED, None
+            return
+        usual = self.slots(patterns)[self._row >> self._lanes.bit_length() - 1] == common
+        with when(usual):
+            yield common, STATE + self._table(reference)[self._row]
+        with when(~usual):
+            yield SCATTERED, None
+
+    def _gather(self, reference: Expr) -> Value:
+        value = None
+        for pattern, cells in self._cases(reference):
+            if cells is None:
+                found = join([STATE[address] for address in self._addresses(reference)])
+                if value is None:
+                    return found
+            else:
+                found = cells.read(0, self._lanes) if pattern == NEIGHBOURS else cast(cells[0], "f", self._lanes)
+            value = value or Variable(found)
+            value.value = found
+        assert value
+        return value.value
 
     def _addresses(self, reference: Expr) -> list[Value]:
         if reference.op == "load":
@@ -185,17 +251,26 @@ class _Writer:
         return [table[place.lane(k)] for k in range(place.lanes)]
 
     def _put(self, target: Any, value: Value, add: bool, inside: Value | None) -> None:
-        if target.op == "load" and target.varies and self._table(target).kind == "f":
-            cells = self._table(target)
-            if add or inside is not None:
-                old = cells.read(self._row, value.lanes)
-                value = old + value if add else value
-                value = value if inside is None else select(inside, value, old)
-            cells[self._row] = value
-            return
-        addresses = self._addresses(target)
         if add and inside is not None:
             value = select(inside, value, 0.0)
+        if target.op == "load" and target.varies and self._table(target).kind == "f":
+            cells = self._table(target) + self._row
+            if add or inside is None:
+                cells[0] = cells.read(0, value.lanes) + value if add else value
+                return
+            with when(whole := inside.lane(value.lanes - 1)):
+                cells[0] = value
+            with when(~whole):
+                cells[0] = select(inside, value, cells.read(0, value.lanes))
+            return
+        for pattern, cells in self._cases(target) if add else [(SCATTERED, None)]:
+            if cells is None:
+                self._scatter(target, value, add, inside)
+            else:
+                cells[0] = cells.read(0, value.lanes) + value if pattern == NEIGHBOURS else cells[0] + value.total()
+
+    def _scatter(self, target: Expr, value: Value, add: bool, inside: Value | None) -> None:
+        addresses = self._addresses(target)
         for k in range(value.lanes):
             address = addresses[min(k, len(addresses) - 1)]
             address = larger(address, DUMP) if target.op == "pick" else address
@@ -212,29 +287,6 @@ def _one_place(out: Output) -> bool:
 def _part(step: Step) -> int:
     parts = {step.part} if isinstance(step, Invoke) else {out.part for out in step.outputs}
     return parts.pop() if len(parts) == 1 else ALWAYS
-
-
-def lanes_for(stage: Stage, run: float) -> int:
-    if run < 2 or any(out.value.random for out in stage.outputs):
-        return 1
-    return _WIDE_LANES if run >= _ROWS_FOR_WIDE else _LANES
-
-
-def cost(step: Step | Recursion[Step], run: float | None = None) -> float:
-    """Rough processor cycles for all of a step's rows. Decisions rest on this, never on the clock."""
-    if isinstance(step, Recursion):
-        runs = np.bincount(step.runs[:, 0], minlength=len(step.steps))
-        return sum(cost(each, each.rows / count) + 12 * count for each, count in zip(step.steps, runs, strict=True))
-    if isinstance(step, Invoke):
-        return step.rows * step.routine.cost(int(step.inputs[0].counts.mean()))
-    once, each = 8.0, 1.0
-    for node in walk([x for out in step.outputs for x in (out.value, out.target) if x is not None]):
-        gathered = node.op == "pick" or (node.op == "load" and node.varies and not _contiguous(node.data))
-        price = PRIMITIVES[node.op].cost if node.op in PRIMITIVES else 6.0 if gathered else 0.5
-        if node.random:
-            price /= _LANES
-        once, each = (once, each + price) if node.varies else (once + price, each)
-    return once + each * (step.rows if lanes_for(step, run or step.rows) == 1 else -(-step.rows // _LANES))
 
 
 def _bound(write: Any) -> Call:

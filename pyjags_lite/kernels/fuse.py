@@ -16,6 +16,7 @@ from ..plates.space import Space
 from ..plates.steps import Invoke, Link, Program, Recursion, Stage, Step, addresses_of, members
 from ..plates.tables import classify, groups
 from .hoist import Hoister
+from .patterns import regularised
 from .rows import join_alike, share_loops
 from .terms import Term, shorten
 
@@ -199,7 +200,7 @@ class Fuser:
         if not self.optimise:
             return [*in_order(everything, self.space.size), *sums]
         hoist = Hoister(self.space, scalars=not whole)
-        sums, hoisted = [hoist(stage) for stage in join_alike(sums)], []
+        sums, hoisted = [hoist(regularised(stage) if whole else stage) for stage in join_alike(sums)], []
         for generation in generations(everything, self.space.size):
             hoisted += [hoist(stage) for stage in join_alike([x for x in generation if isinstance(x, Stage)])]
             for item in (x for x in generation if not isinstance(x, Stage)):

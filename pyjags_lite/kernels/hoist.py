@@ -8,6 +8,7 @@ import numpy as np
 
 from ..expr import PRIMITIVES, Expr, load, substitute, take, walk
 from ..expr.algebra import dependents
+from ..expr.node import rebuild
 from ..plates.space import Space
 from ..plates.steps import Stage, link, touching
 from .rows import equal_rows
@@ -33,6 +34,8 @@ class Hoister:
             roots = [out.value for out in stage.outputs]
         if stage.rows < 8:
             return stage
+        if recursive is None and (draws := _plain_draws(roots)):
+            return self(_reading(stage, {draw: self._drawn(draw, stage.rows) for draw in draws}))
         price: dict[Expr, float] = {}
         for node in walk(roots, lambda node: node.varies):
             own = PRIMITIVES[node.op].cost if node.varies and node.op in PRIMITIVES else 0.0
@@ -56,6 +59,13 @@ class Hoister:
         walk(roots, enter)
         return _reading(stage, moved)
 
+    def _drawn(self, draw: Expr, rows: int) -> Expr:
+        """Draws come one at a time, so they get a loop of their own, and all around them can use vectors."""
+        args = [load(self._store(x, rows), (x.lower, x.upper), x.whole) if x.varies and x.args else x for x in draw.args]
+        cells = self._space.allocate(rows)
+        self.stages.append(Stage.storing(cells, rebuild(draw, args)))
+        return load(cells, (draw.lower, draw.upper), draw.whole)
+
     def _store(self, value: Expr, rows: int) -> np.ndarray:
         if value not in self._stored:
             self._stored[value] = self._space.allocate(rows)
@@ -66,3 +76,11 @@ class Hoister:
 def _reading(stage: Stage, moved: dict[Expr, Expr]) -> Stage:
     outputs = tuple(replace(out, value=substitute(out.value, moved)) for out in stage.outputs)
     return Stage(stage.rows, outputs) if moved else stage
+
+
+def _plain_draws(roots: list[Expr]) -> list[Expr]:
+    """The draws whose parameters are not themselves drawn, if every row makes them all and has more to do."""
+    nodes = [node for node in walk(roots, lambda node: node.random) if node.random]
+    draws = [node for node in nodes if PRIMITIVES.get(node.op) and not any(arg.random for arg in node.args)]
+    bare = all(root in draws and not any(arg.args and arg.varies for arg in root.args) for root in roots)
+    return [] if bare or any(node.op == "branch" for node in nodes) else draws

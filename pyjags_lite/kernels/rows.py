@@ -12,7 +12,7 @@ from ..expr.node import rebuild
 from ..plates.steps import Stage
 from ..plates.tables import classify, number
 
-_ROWS_WORTH_OWN_CODE = 48
+_ROWS_WORTH_OWN_CODE = 16
 
 
 def equal_rows(exprs: Sequence[Expr], rows: int, among: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -107,7 +108,7 @@ def _word(item: Any) -> int:
 class Call:
     """Code with its slots: something that Python, or other machine code, can run."""
 
-    def __init__(self, code: Code, items: Sequence[Any]) -> None:
+    def __init__(self, code: Code | SimpleNamespace, items: Sequence[Any]) -> None:
         self._code, self._items = code, items
         self._slots = np.array([_word(item) for item in items] + [0], dtype=np.int64)
         self._slots_address = _word(self._slots)
@@ -117,7 +118,17 @@ class Call:
         self, state: np.ndarray, generator: np.random.Generator | None = None, a: int = 0, b: int = 0
     ) -> float:
         stream = generator.bit_generator.ctypes.bit_generator if generator else None
-        return self._code.function(_word(state), self._slots_address, stream, a, b)
+        return self.at(_word(state), stream, a, b)
+
+    def at(self, state: int, generator: Any, a: int, b: int) -> float:
+        """The same, given addresses."""
+        return self._code.function(state, self._slots_address, generator, a, b)
+
+
+def from_python(function: Callable[[int, int, int, int, int], float]) -> Call:
+    """A Python function that machine code can call. It must not raise."""
+    callback = _SIGNATURE(function)
+    return Call(SimpleNamespace(function=callback, address=ctypes.cast(callback, ctypes.c_void_p).value), [])
 
 
 class Calls(list[Call]):

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import ModelError
-from ..kernels.emit import compile_rows, cost, steps_of
+from ..kernels.cost import cost
+from ..kernels.emit import compile_rows, steps_of
 from ..native.builder import Variable, leave_if, loop, repeat, return_if, when
 from ..native.jit import FIRST, Calls, Driver, Fields
 from ..plates.order import RowGraph

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..graph.nodes import Nodes
-from ..kernels.emit import Kernel, cost
+from ..kernels.cost import cost
+from ..kernels.emit import Kernel
 from ..kernels.fuse import Fuser
 from ..kernels.gradient import with_gradient
 from ..native.jit import Calls

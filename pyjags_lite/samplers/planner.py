@@ -18,7 +18,7 @@ from . import conjugate
 from .baseline import Baseline
 from .constraints import equations
 from .cut import cut_updates, has_cuts
-from .gaussian import GaussianBlock, gaussian_block, quadratic_terms
+from .gaussian import gaussian_block, quadratic_terms
 from .joint import Joint
 from .latent import MOST_VALUES, Redraw, summable
 from .posterior import Posterior
@@ -100,15 +100,8 @@ class Planner:
             return [joints[0], Candidate(self._gibbs, lambda _, each: each < 0.01), *joints[1:]]
         inexact = len(_addresses(self._conjugates[1]))
         if not self._smooth or inexact <= min(3, size // 5):
-            return [*self._gibbs_candidates(), *joints]
+            return [Candidate(self._gibbs), *joints]
         return [joints[0], Candidate(self._gibbs, lambda _, each: each < (0.2 if inexact <= 3 < size else 0.01)), *joints[1:]]
-
-    def _gibbs_candidates(self) -> list[Candidate]:
-        """Plate by plate is quickest a sweep, and a large normal block mixes better where its nodes are correlated."""
-        if not any(isinstance(x, GaussianBlock) and len(x.addresses) > 24 for x in self._conjugates[0]):
-            return [Candidate(self._gibbs)]
-        apart = Candidate(lambda: Plan(self._completed(self._exact_draws(self._continuous, together=False)[0])))
-        return [apart, Candidate(self._gibbs, lambda _, each: each < 0.15)]
 
     @cached_property
     def _discrete(self) -> np.ndarray:
@@ -187,13 +180,13 @@ class Planner:
         """Exact draws for the continuous nodes that have one, and the other continuous nodes."""
         return self._exact_draws(self._continuous)
 
-    def _exact_draws(self, plates: list[Nodes], together: bool = True) -> tuple[list[Update], list[Nodes]]:
+    def _exact_draws(self, plates: list[Nodes]) -> tuple[list[Update], list[Nodes]]:
         posterior = self._posterior
         if len(plates) > _MOST_GIBBS_PLATES:
             return [], plates
         updates: list[Update] = []
         normal: list[Nodes] = []
-        for nodes in plates if together else ():
+        for nodes in plates:
             if not nodes.distribution.support.structure and not isinstance(
                 quadratic_terms(posterior, _addresses([*normal, nodes])), Declined
             ):

@@ -13,7 +13,7 @@ import numpy as np
 from ..expr import TINY, Expr, const, maximum, minimum, references
 from ..graph.build import Graph
 from ..graph.nodes import Nodes, Role
-from ..kernels.emit import cost
+from ..kernels.cost import cost
 from ..kernels.fuse import Fuser
 from ..kernels.gradient import reaches
 from ..kernels.terms import Term, only
