@@ -123,7 +123,7 @@ class Model:
             return self._live
 
     def _runner(self, chains: list[Chain], deadline: float = math.inf, executor: Executor | None = None) -> Runner:
-        threads = min(len(chains), self._n_jobs or arguments.cores())
+        threads = self._n_jobs or min(len(chains), arguments.cores())
         return Runner(
             self._recipe, chains, threads, progress_for(self._progress), executor, deadline, paces=self._paces
         )
