@@ -53,13 +53,12 @@ class Chain:
         self.machine, self.state, self.iteration, self.tuning = machine, state, 0, True
         self.generators = [np.random.Generator(np.random.SFC64(child)) for child in seed.spawn(3)]
         self.trials = np.zeros((len(machine.candidates), 5))
-        self.choice, self.movers = 0, {}
+        self.choice, self.entered = 0, False
+        self.movers: dict[int, list[Mover]] = {}
         self.failures: Counter[str] = Counter()
         self.history = np.zeros((0, 0))
         self.window = np.zeros(5)  # its iterations, those done, sweeps an iteration, sweeps a row of history, cycles
         self._switch(0)
-
-    movers: dict[int, list[Mover]]
 
     @property
     def plan(self) -> Plan:
@@ -68,15 +67,22 @@ class Chain:
     def _switch(self, choice: int) -> None:
         if choice in self.movers and choice == self.choice:
             return
-        if self.movers and self.plan.postponed:
+        if self.entered and self.plan.postponed:
             self._call(self.machine.redraw(self.plan))
         with self.machine.lock:
             self.choice = choice
             if choice not in self.movers:
                 self.movers[choice] = [update.mover() for update in self.plan.updates]
             self.state = self.machine.space.state(self.state)
-        for mover in self.movers[choice]:
-            mover.enter(self.state, self.generators[0])
+        self.entered = False
+
+    def _enter(self) -> None:
+        """Let the plan's updates take up the state. It waits for the first iteration, since it is part of warm-up."""
+        if not self.entered:
+            with self.machine.lock:
+                self.state, self.entered = self.machine.space.state(self.state), True
+            for mover in self.movers[self.choice]:
+                mover.enter(self.state, self.generators[0])
 
     def _call(self, call: Call, a: int = 0, b: int = 0) -> float:
         with self.machine.lock:
@@ -112,6 +118,7 @@ class Chain:
             self._run(count, np.zeros(1), unknowns[:0], count + 1, 0, [])
             return
         while count:
+            self._enter()
             if not self.window[0]:
                 self._open_window()
             length, done, repeats, thin = map(int, self.window[:4])
@@ -180,6 +187,7 @@ class Chain:
         if self.tuning:
             self.tuning, self.history = False, np.zeros((0, 0))
             self._switch(int(np.argmax(self.trials[:, RATE])) if self.trials[:, DONE].any() else self.choice)
+            self._enter()
             self.movers = {self.choice: self.movers[self.choice]}
             for mover in self.movers[self.choice]:
                 mover.freeze()

@@ -18,6 +18,7 @@ import numpy as np
 
 TINY, HUGE = sys.float_info.min, sys.float_info.max
 NOWHERE = 0  # the address that always holds NaN
+SLACK = 8  # the most that a vector can run past the last row
 DUMP = 1  # the address that takes writes which nobody reads
 
 Interval = tuple[float, float]
@@ -291,6 +292,13 @@ def substitute(root: Expr, replacements: dict[Expr, Expr]) -> Expr:
     return new[root]
 
 
+def _roomy(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Some rows of a column. A long one gets room after its end, so that vector code can read it with no copy."""
+    if len(rows) < 10_000:
+        return values[rows]
+    return np.take(values, rows, out=np.zeros(len(rows) + SLACK)[: len(rows)], mode="wrap")
+
+
 def take(root: Expr, rows: np.ndarray) -> Expr:
     """The expression over the chosen rows, which may repeat."""
     if not root.varies:
@@ -300,7 +308,7 @@ def take(root: Expr, rows: np.ndarray) -> Expr:
         if not node.varies:
             new[node] = node
         elif node.op == "const":
-            new[node] = const(node.data[rows])
+            new[node] = const(_roomy(node.data, rows))
         elif node.op == "load":
             new[node] = load(node.data[rows], (node.lower, node.upper), node.whole)
         elif node.op != "pick" and PRIMITIVES[node.op].random:
@@ -324,9 +332,14 @@ def column(node: Expr, rows: int) -> np.ndarray:
 def evaluate(roots: Sequence[Expr], state: np.ndarray, rows: int, rng: np.random.Generator | None = None) -> list[Any]:
     """The values of expressions by NumPy, each as a column."""
     values: dict[Expr, Any] = {}
+    nodes = walk(roots)
+    last_use = {arg: node for node in nodes for arg in node.args} | {root: root for root in roots}
     with np.errstate(all="ignore"):
-        for node in walk(roots):
+        for node in nodes:
             args = [values[arg] for arg in node.args]
+            for arg in node.args:
+                if last_use[arg] is node:
+                    values.pop(arg, None)
             if node.op == "const":
                 values[node] = node.data
             elif node.op == "load":

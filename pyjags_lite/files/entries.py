@@ -75,7 +75,8 @@ def _array(value: Any, place: tuple[int, ...]) -> np.ndarray:
         raise _NoArray("holds dates or times, and the model needs numbers.", "Convert them, to days for example.")
     if isinstance(value, np.ndarray) and hasattr(value, "mask") and array.dtype.kind != "V":
         array = np.where(value.mask, np.nan if array.dtype.kind in "biuf" else np.array(None), array)
-    return array.astype(np.float64) if array.dtype.kind in "biuf" else _objects(array.astype(object))
+    # Column-major, as the graph reads it, so that a large matrix is not copied twice.
+    return array.astype(np.float64, order="F") if array.dtype.kind in "biuf" else _objects(array.astype(object))
 
 
 def _nested(items: list[Any] | tuple[Any, ...], place: tuple[int, ...]) -> np.ndarray:

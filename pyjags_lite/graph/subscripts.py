@@ -62,21 +62,25 @@ def select(shape: tuple[int, ...], axes: list[Axis], rows: np.ndarray) -> tuple[
     free = [axis.counts[rows] for axis in axes if axis.counts is not None]
     dims = np.column_stack(free) if free else np.ones((len(rows), 1), dtype=np.int64)
     refuse_if_huge(dims.prod(axis=1, dtype=float).sum() / 2, "The elements selected here", None)
-    owner, place = expand(dims.prod(axis=1)) if free else (np.arange(len(rows)), 0)
-    cells = sum(
-        (
-            (axis.first[rows] - 1) * stride
-            for axis, stride in zip(axes, strides(shape), strict=True)
-            if axis.counts is None
-        ),
-        np.zeros(len(rows), dtype=np.int64),
-    )[owner]
+    cells = np.zeros(len(rows), dtype=np.int64)
+    for axis, stride in zip(axes, strides(shape), strict=True):
+        if axis.counts is None or axis.table is None:
+            cells += (axis.first[rows] - 1) * stride
+    if not free:
+        return cells, np.arange(len(rows)), dims
+    if len(rows) and all(axis.table is None for axis in axes) and (dims == dims[0]).all():
+        # Blocks of one shape, as in x[i,], differ only in where they start, which takes far less memory.
+        steps = [stride for axis, stride in zip(axes, strides(shape), strict=True) if axis.counts is not None]
+        block = np.dot(steps, np.unravel_index(np.arange(dims[0].prod()), np.maximum(dims[0], 1), order="F"))
+        return (cells[:, None] + block).ravel(), np.repeat(np.arange(len(rows), dtype=np.int32), len(block)), dims
+    owner, place = expand(dims.prod(axis=1))
+    cells = cells[owner]
     remaining = len(free)
     for axis, stride in zip(axes, strides(shape), strict=True):
         if axis.counts is not None:
             remaining -= 1
             place, subscript = np.divmod(place, axis.counts[rows][owner]) if remaining else (0, place)
-            cells += (axis.at(rows[owner], subscript) - 1) * stride
+            cells += (subscript if axis.table is None else axis.at(rows[owner], subscript) - 1) * stride
     return cells, owner, dims
 
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..expr import DUMP, NOWHERE, PRIMITIVES, Expr, const, rewrite, walk
+from ..expr.node import SLACK
 from ..native.builder import (
     Array,
     Operand,
@@ -32,7 +33,7 @@ from ..native.jit import FIRST, GENERATOR, SECOND, STATE, Call, Slots, compile_f
 from ..plates.interpret import interpret
 from ..plates.steps import ALWAYS, Invoke, Output, Program, Recursion, Stage, Step, members
 from . import chunks
-from .cost import WIDE_LANES, cost, lanes_for
+from .cost import cost, lanes_for
 from .patterns import NEIGHBOURS, SCATTERED, contiguous, vector_patterns
 
 _LITERALS = {0.0, 1.0, -1.0, 2.0, 0.5, -0.5, math.inf, -math.inf}
@@ -173,8 +174,11 @@ class _Writer:
 
     def _padded(self, data: np.ndarray) -> np.ndarray:
         """The last vector may run past the last row."""
+        base = data.base
+        if base is not None and data.dtype == base.dtype == float and base.shape == (len(data) + SLACK,) and base.ctypes.data == data.ctypes.data:
+            return base
         if id(data) not in self._tables:
-            padded = np.empty(len(data) + WIDE_LANES, dtype=float if data.dtype.kind == "f" else np.int32)
+            padded = np.empty(len(data) + SLACK, dtype=float if data.dtype.kind == "f" else np.int32)
             padded[: len(data)], padded[len(data) :] = data, data[-1]
             self._tables[id(data)] = (data, padded)
         return self._tables[id(data)][1]

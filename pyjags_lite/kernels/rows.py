@@ -21,7 +21,9 @@ def equal_rows(exprs: Sequence[Expr], rows: int, among: np.ndarray | None = None
     leaves.sort(key=lambda leaf: -leaf.codes[1] if leaf.codes else 0)
 
     def codes(leaf: Expr) -> np.ndarray:
-        leaf.codes = leaf.codes or number(leaf.data)
+        if leaf.codes is None:
+            numbers, count = number(leaf.data)
+            leaf.codes = numbers.astype(np.int32), count
         return leaf.codes[0] if among is None else leaf.codes[0][among]
 
     which, first = classify(map(codes, leaves), rows if among is None else len(among))

@@ -68,7 +68,9 @@ def shorten(rows: int, value: Expr, squares: bool = True) -> list[Term]:
     terms: list[Term] = []
     merged: dict[bytes, tuple[int, list[tuple[Expr, Any]]]] = {}
     rest: Linear = {}
-    for atom, weight in split(value).items():
+    pieces = split(value)
+    for atom in list(pieces):
+        weight = pieces.pop(atom)  # a long column is freed as soon as it has been summed
         weights = np.broadcast_to(weight, rows)
         if not atom.varies:
             first, totals = np.zeros(1, dtype=np.int64), weights.sum()
