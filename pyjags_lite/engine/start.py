@@ -76,7 +76,7 @@ class Starter:
         distribution, space = nodes.distribution, self._space
         lower, upper = (const(end) for end in fixed_bounds(space, nodes.unknowns))
         if nodes.shape is not None:
-            free = np.flatnonzero(~space.known[nodes.addresses.ravel()])
+            free = np.flatnonzero(nodes.free)
             value = take(nodes.elements(distribution.typical(*nodes.parameters)), free)
             if distribution.support.structure or distribution.support.whole:
                 return value

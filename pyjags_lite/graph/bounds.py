@@ -24,7 +24,9 @@ def _is_fixed(end: Argument) -> bool:
 
 
 def restricted(scope: Scope, nodes: Nodes, bounds: ast.Bounds) -> Nodes:
-    dialect, ends = scope.names.dialect, bounds_of(scope, bounds, nodes.shape is not None)
+    dialect, censored = scope.names.dialect, bounds.kind == "C" or (bounds.kind == "I" and bool(nodes.reads))
+    ignored = censored and nodes.role is Role.OBSERVED  # a value that was seen was not censored
+    ends = bounds_of(scope, None if ignored else bounds, nodes.shape is not None)
     for k, end in enumerate(ends):
         if isinstance(end, Tensor):
             assert nodes.shape
@@ -34,7 +36,6 @@ def restricted(scope: Scope, nodes: Nodes, bounds: ast.Bounds) -> Nodes:
                     bounds.span,
                 )
             ends[k] = end.settled().reshaped(*nodes.shape).stored()
-    censored = bounds.kind == "C" or (bounds.kind == "I" and bool(nodes.reads))
     if bounds.kind == "I" and not censored and not all(map(_is_fixed, ends)):
         dialect.intervals.append(bounds.span)
         censored = dialect.name == "winbugs" or dialect.censors or not truncation.can_truncate(nodes.distribution)

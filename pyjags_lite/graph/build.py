@@ -153,7 +153,8 @@ def _build(
         plates += new
     names.hidden = None
     plates = totals.solve_nonlinear(names.space, plates)
-    plates = _assign_roles(names.space, plates)
+    plates = [totals.solve_last_counts(nodes) for nodes in _assign_roles(names.space, plates)]
+    plates = [part for nodes in plates for part in _apart_if_settled(nodes)]
     indices.check(names, plates)
     sampled = [nodes for nodes in plates if nodes.role is Role.SAMPLED]
     censored = [np.zeros(0, dtype=np.int64)]
@@ -228,3 +229,12 @@ def _assign_roles(space: Space, plates: list[Nodes]) -> list[Nodes]:
         if not informed.all():
             result.append(replace(restrict(nodes, np.flatnonzero(~informed)), role=Role.FORWARD))
     return result
+
+
+def _apart_if_settled(nodes: Nodes) -> list[Nodes]:
+    """A node whose missing elements all follow from the rest has nothing to sample."""
+    settled = ~nodes.free.any(axis=1) & (nodes.role is Role.SAMPLED)
+    if not settled.any():
+        return [nodes]
+    rest = [] if settled.all() else [nodes.take(np.flatnonzero(~settled))]
+    return [replace(nodes.take(np.flatnonzero(settled)), role=Role.OBSERVED), *rest]

@@ -82,7 +82,7 @@ class Nodes:
     @property
     def is_condition(self) -> bool:
         """Whether the plate rules out values of its parents abruptly, which a gradient gives no warning of."""
-        return self.distribution.observable or (self.role is Role.OBSERVED and len(self.unknowns) > 0)
+        return self.distribution.observable or self._decided_elsewhere
 
     @cached_property
     def cells(self) -> np.ndarray:
@@ -95,14 +95,23 @@ class Nodes:
 
     @cached_property
     def unknowns(self) -> np.ndarray:
-        return self.addresses[~self.space.known[self.addresses]]
+        return self.addresses[self.free]
+
+    @property
+    def free(self) -> np.ndarray:
+        """Marks on the elements that are neither constant nor what is left of a total."""
+        return ~self.space.known[self.addresses] & (self.space.owner[self.addresses] < 0)
+
+    @property
+    def _decided_elsewhere(self) -> bool:
+        return self.role is Role.OBSERVED and not self.space.known[self.addresses].all()
 
     @cached_property
     def reads(self) -> list[Link]:
         arguments = (*self.parameters, self.lower, self.upper)
         scalars = references(*(x for x in arguments if isinstance(x, Expr)))
         arrays = [touched for x in arguments if isinstance(x, Tensor) for touched in x.reads()]
-        own = self.writes if self.role is Role.OBSERVED and len(self.unknowns) else []
+        own = self.writes if self._decided_elsewhere else []
         return [link(reference, self.rows) for reference in scalars] + arrays + own
 
     @property
@@ -138,7 +147,7 @@ class Nodes:
     def rules(self, value: Argument = None) -> list[Rule]:
         """The rules for the parameters, and then for the value if one is given."""
         rules = [Rule(*rule) for rule in self.distribution.parameter_rules(*self.parameters)]
-        if self.lower is not None and self.upper is not None:
+        if self.lower is not None and self.upper is not None and not (self.censored and self._decided_elsewhere):
             rules.append(Rule("", self.lower <= self.upper, "must not have a lower bound above its upper bound"))
         if value is not None:
             rules += [Rule(None, *rule) for rule in self.distribution.support.rules(value, *self.parameters)]

@@ -14,6 +14,7 @@ from ..plates.order import in_order, spread
 from ..plates.space import Space
 from ..plates.steps import Linked, Stage
 from ..plates.tables import groups
+from ..plates.tensor import reduce_segments
 from .nodes import Nodes, Role
 
 SUMS = ("dsum", "sum")
@@ -65,7 +66,7 @@ def shortfall(nodes: Nodes) -> Expr:
     return nodes.elements(function.formula(*nodes.parameters)) - nodes.elements(nodes.value)
 
 
-def no_move(nodes: Nodes) -> ModelError:
+def _no_move(nodes: Nodes) -> ModelError:
     return ModelError(
         f"No move can keep the total of {nodes.name(0)}, because none of its terms is free to make up the rest.",
         nodes.relation.span,
@@ -106,10 +107,37 @@ def _solve(nodes: Nodes, unknown: list[Nodes]) -> np.ndarray:
         spread(ordered, parents, backwards=True)
         if parents[addresses].any() or (term.whole and continuous and not rest.whole):
             continue
-        # The term stays in its range, which other code relies on. Where that breaks the sum, its node rejects the move.
-        lower, upper = space.lower[addresses], space.upper[addresses]
-        value = where(value >= const(lower), where(value <= const(upper), value, const(upper)), const(lower))
-        space.define(addresses, floor(value + 0.5) if term.whole else value)
-        space.bound(addresses, lower, upper, term.whole)
+        _define_within_range(space, addresses, value)
         return addresses
-    raise no_move(nodes)
+    raise _no_move(nodes)
+
+
+def _define_within_range(space: Space, addresses: np.ndarray, value: Expr) -> None:
+    """Other code relies on the cells' ranges. Where keeping to one breaks the total, the density rejects the move."""
+    lower, upper, whole = space.lower[addresses], space.upper[addresses], bool(space.whole[addresses].all())
+    value = where(value >= const(lower), where(value <= const(upper), value, const(upper)), const(lower))
+    space.define(addresses, floor(value + 0.5) if whole else value)
+    space.bound(addresses, lower, upper, whole)
+
+
+def count_equations(nodes: Nodes) -> list[Equation] | None:
+    """Those that make vectors of counts add up to their last parameter, if that is linear in the unknowns."""
+    return as_equations(nodes.space, nodes.value.sum() - nodes.parameters[-1], nodes.rows)
+
+
+def solve_last_counts(nodes: Nodes) -> Nodes:
+    """With a total such as `round(u)`, the last missing count of each vector becomes whatever the others leave."""
+    if (
+        nodes.role is not Role.SAMPLED
+        or nodes.distribution.support.structure != "fixed total"
+        or count_equations(nodes) is not None
+    ):
+        return nodes
+    space, (rows, size), free = nodes.space, nodes.addresses.shape, nodes.free
+    weights = nodes.parameters[0].separate().addresses.reshape(rows, size)
+    # A count that can only be 0 could absorb nothing, and the likeliest absorbs most.
+    rank = np.where(space.known[weights], space.values[weights], np.inf)
+    last = np.arange(size) == np.where(free, rank, -1).argmax(axis=1)[:, None]
+    others = reduce_segments(space, "add", space.load(nodes.addresses[~last]), np.full(rows, size - 1))
+    _define_within_range(space, nodes.addresses[last], nodes.parameters[-1] - others)
+    return replace(nodes)

@@ -10,7 +10,7 @@ import networkx as nx
 import numpy as np
 
 from ..graph.nodes import Nodes, Role
-from ..graph.totals import SUMS, Equation, as_equations, no_move, shortfall
+from ..graph.totals import SUMS, Equation, as_equations, count_equations, shortfall
 from ..plates.space import Space
 from .posterior import Posterior
 
@@ -45,15 +45,10 @@ def _own_totals(nodes: Nodes, total: float) -> list[Equation]:
 
 
 def _totals(nodes: Nodes) -> list[Equation]:
+    """A total that is not linear has been solved for one of its terms, and needs no equation."""
     if nodes.distribution.observable:
-        # A sum that is not linear has been solved for one of its terms.
         return as_equations(nodes.space, shortfall(nodes), nodes.addresses.size) or []
-    if nodes.role is Role.OBSERVED and nodes.parameters[-1].constant:
-        return []
-    found = as_equations(nodes.space, nodes.value.sum() - nodes.parameters[-1], nodes.rows)
-    if found is None and nodes.role is Role.SAMPLED:
-        raise no_move(nodes)
-    return found or []
+    return [] if nodes.role is Role.OBSERVED and nodes.parameters[-1].constant else count_equations(nodes) or []
 
 
 def systems(found: list[Equation]) -> list[list[Equation]]:
@@ -72,7 +67,10 @@ def directions(system: list[Equation], whole: np.ndarray) -> list[Direction]:
         if len(addresses) <= _ALL_PAIRS_UP_TO:
             pairs = list(itertools.combinations(addresses, 2))
         else:
-            pairs = [*itertools.pairwise(addresses), *itertools.pairwise(rng.permutation(addresses).tolist())]
+            pairs = [
+                *itertools.pairwise(sorted(addresses, key=weight.__getitem__)),
+                *itertools.pairwise(rng.permutation(addresses).tolist()),
+            ]
         moves = [_scaled({a: Fraction(weight[b]), b: -Fraction(weight[a])}, whole) for a, b in pairs]
         return moves + _trades(weight, whole)
     found: dict[tuple[int, ...], Direction] = {}
@@ -92,14 +90,16 @@ def _trades(weight: dict[int, float], whole: np.ndarray) -> list[Direction]:
     counts = [address for address in weight if whole[address]]
     if len(counts) < 3 or len({abs(weight[address]) for address in counts}) == 1:
         return []
-    if len(counts) > _ALL_PAIRS_UP_TO:  # transfers between equal weights reach the others
+    many = len(weight) > _ALL_PAIRS_UP_TO
+    if many:  # transfers between equal weights reach the others
+        each = max(1, _ALL_PAIRS_UP_TO // len({weight[address] for address in counts}))
         alike = itertools.groupby(sorted(counts, key=weight.__getitem__), weight.__getitem__)
-        counts = [address for _, group in alike for address in itertools.islice(group, 3)][: 2 * _ALL_PAIRS_UP_TO]
+        counts = [address for _, group in alike for address in itertools.islice(group, each)][: 2 * _ALL_PAIRS_UP_TO]
     pairs = [
         _scaled({a: Fraction(weight[b]), b: -Fraction(weight[a])}, whole) for a, b in itertools.combinations(counts, 2)
     ]
     basis = np.array([[pair.get(address, 0.0) for address in counts] for pair in pairs])
-    done = 0
+    done, first = 0, 0 if many else len(pairs)
     while done < len(basis) < len(pairs) + _MOST_TRADES:
         for move in np.vstack([basis[done] + basis[:done], basis[done] - basis[:done]]):
             signed = np.vstack([basis, -basis])
@@ -107,7 +107,7 @@ def _trades(weight: dict[int, float], whole: np.ndarray) -> list[Direction]:
                 move = move - signed[np.argmax(fits)]
             basis = np.vstack([basis, move]) if move.any() else basis
         done += 1
-    return [{a: step for a, step in zip(counts, move, strict=True) if step} for move in basis[len(pairs) :].tolist()]
+    return [{a: step for a, step in zip(counts, move, strict=True) if step} for move in basis[first:].tolist()]
 
 
 def _circuits(system: list[Equation], order: list[int]) -> list[dict[int, Fraction]]:

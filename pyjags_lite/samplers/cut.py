@@ -213,7 +213,7 @@ class _Inner(Mover):
         return _WINDOW if self._movers and self.saved["windows"][0] < _WINDOWS else None
 
     def describe(self) -> str:
-        return f"{self.saved['sweeps'][0]} sweeps an iteration" if self._movers else ""
+        return f"an inner chain of {self.saved['sweeps'][0]} sweeps" if self._movers else ""
 
     def enter(self, state: np.ndarray, rng: np.random.Generator) -> None:
         for mover in self._movers:

@@ -107,6 +107,8 @@ def partly_observed():
             {"W[2,1]": (1, 1), "W[2,2]": (4.5, 8 + 4.5**2)},
         ),
     )
+    mirrored = "k ~ dunif(3, 4) W[1:2,1:2] ~ dwish(R, k)"
+    yield "dwish with one triangle", Case(mirrored, {"R": np.eye(2), "W": [[2, 1], [NA, 3]]}, {"W[2,1]": (1, 1)})
 
 
 def unknown_totals():
@@ -129,6 +131,14 @@ def unknown_totals():
         "latent counts",
         Case("n ~ dpois(6) x[1:2] ~ dmulti(c(1, 3), n) y ~ dbin(0.6, x[1])", {"y": 2}, weighted(mass, n=a + b, x_1=a)),
     )
+    n = np.arange(7, 31)
+    rounded = "u ~ dunif(4.5, 30.5) n <- round(u) x[1:3] ~ dmulti(c(1, 1, 1), n)"
+    yield "rounded total", Case(rounded, {"x": [3, 4, NA]}, weighted(binom.pmf(7, n, 2 / 3), n=n, x_3=n - 7))
+    k, a = counts(3, 7)
+    n = np.array([2, 3, 6])[k]
+    chosen = "k ~ dcat(c(1, 1, 1)) x[1:3] ~ dmulti(c(1, 2, 0), n[k]) y ~ dpois(x[1] + 1)"
+    mass = binom.pmf(a, n, 1 / 3) * poisson.pmf(2, a + 1)
+    yield "chosen total", Case(chosen, {"y": 2, "n": [2, 3, 6]}, weighted(mass, k=k + 1, x_1=a, x_2=n - a))
     p, n = np.meshgrid(grid((0, 1))[0], 7)
     yield (
         "size from the response",
@@ -244,6 +254,14 @@ def sums():
             {"l": rates, "r": [5, 4], "k": [2, 3, 4]},
             weighted(poisson.pmf(table, rates[..., None]).prod(axis=(0, 1)), x_1_1=a, x_1_2=b),
         ),
+    )
+    w, ways = np.arange(20) % 7 + 1, np.eye(1, 61)[0]
+    for weight in w[:-1]:
+        ways = np.convolve(ways, np.where(np.arange(61) % weight, 0, poisson.pmf(np.arange(61) // weight, 1)))[:61]
+    a, weighed = np.arange(11), "for (i in 1:20) { a[i] ~ dpois(1) } s ~ sum(w * a)"
+    yield (
+        "many unequal weights",
+        Case(weighed, {"w": w, "s": 60}, weighted(poisson.pmf(a, 1) * ways[60 - 6 * a], a_20=a)),
     )
     a = np.arange(5)
     ecological = "x[1:2] ~ dmulti(c(1, 2), 4) z[1:2] ~ dmulti(c(3, 1), 5) s[1:2] ~ dsum(x, z)"

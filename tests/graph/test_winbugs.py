@@ -25,6 +25,8 @@ def censoring():
             f"{kind}(,) censors",
             Case(times % kind, {"t": [1, NA], "c": [0, 2]}, weighted(expon.pdf(r) * r * np.exp(-3 * r), r=r)),
         )
+    seen = {"t": [1, NA], "c": [NA, 2]}
+    yield "a value that was seen has no bound", Case(times % "C", seen, weighted(r * np.exp(-4 * r), r=r))
     m, b = grid((-7, 7), (0, 9), points=700)
     mass = norm.pdf(m) * norm.pdf(b, m) * norm.pdf(1, b)
     yield (
