@@ -42,6 +42,9 @@ def mutated_text(text, random):
     functions = [name for name in FUNCTIONS if name[0].isalpha()]
     simple = [name for name in functions if name[0] not in "dpq" and "." not in name]
 
+    def end(number):
+        return random.choice(["", number, any_of(OPERAND)])
+
     def alike(name):
         count = len(DISTRIBUTIONS[name].parameters) if name in DISTRIBUTIONS else 2
         return random.choice([x for x, family in DISTRIBUTIONS.items() if len(family.parameters) == count])
@@ -50,14 +53,16 @@ def mutated_text(text, random):
         (r"(?<![\w.])\d+(?:\.\d+)?", lambda _: random.choice(NUMBERS)),
         (rf"(?<=[(, ]){OPERAND}(?=[,)]| [-+*/])", lambda _: any_of(OPERAND)),
         (rf"(?<=[(, ]){OPERAND}(?=[,)]| [-+*/])", lambda x: f"{random.choice(simple)}({x})"),
-        (rf"(?<=[(, ]){OPERAND}(?=[,)]| [-+*/])", lambda x: f"({x} {random.choice('+-*/^><')} {random.choice([x, any_of(OPERAND)])})"),
+        (rf"(?<=[(, ]){OPERAND}(?=[,)]| [-+*/])",
+         lambda x: f"({x} {random.choice('+-*/^><')} {random.choice([x, any_of(OPERAND)])})"),
         (rf"(?<=[(, ]){OPERAND}(?=[,)]| [-+*/])", lambda x: f"{random.choice(functions)}({x}, {any_of(OPERAND)}, 2)"),
         (NAME, lambda _: any_of(NAME)),
         (r"(?<=~ )[\w.]+", alike),
         (r"(?<=~ )[\w.]+", alike),
         (r" [-+*/] ", lambda _: random.choice([" + ", " - ", " * ", " / ", " ^ ", " %% ", " %*% ", " == ", " && "])),
         (r"(?<=\[)[ijkt1](?=[],])", lambda x: random.choice(["", f"{x} + 1", f"{x} - 1", f"1:{x}", any_of(OPERAND)])),
-        (r"\)(?=;| }|\n)", lambda _: f") {random.choice('TIC')}({random.choice(['', '0', any_of(OPERAND)])}, {random.choice(['', '2', any_of(OPERAND)])})"),
+        (r"\)(?=;| }|\n)",
+         lambda _: f") {random.choice('TIC')}({end('0')}, {end('2')})"),
         (r"(?m)^  .*\n", lambda line: random.choice(["", 2 * line])),
     ])  # fmt: skip
     found = list(re.finditer(pattern, text))

@@ -91,9 +91,9 @@ class Calibration:
         return "\n".join(lines)
 
     def plot(self, *names: str) -> np.ndarray:
-        """How far each quantity's ranks are from uniform, with the band that a right fit stays in. By default, the worst.
+        """How far each quantity's ranks are from uniform, with the band that a right fit stays in.
 
-        Returns the axes. A hump is a posterior that is too high, and a dip one that is too low.
+        By default it shows the worst. A hump is a posterior that is too high, and a dip one that is too low.
         """
         from .results.panels import BLUE, PALE, RED, dress, new_axes
 
@@ -131,8 +131,8 @@ def calibrate(
     """Check that fits of a model recover the values from which it simulated the data.
 
     `data` gives the design. Its observations of `~` nodes are replaced in each simulation, and missing ones stay
-    missing. They come from `simulator`, a second model with the same variables, if that is given. The deviance is always
-    checked too, since it catches a fit that ignores the data.
+    missing. They come from `simulator`, a second model with the same variables, if that is given. The deviance is
+    always checked too, since it catches a fit that ignores the data.
     """
     simulations = arguments.whole("simulations", simulations, _FEWEST, _MOST)
     n_burnin, seed = arguments.whole("n_burnin", n_burnin, 0), arguments.seed(seed)
@@ -200,7 +200,7 @@ def _check_simulates(graph: Graph) -> None:
                          fixed[0].relation.span, "Pass its values as data instead.")  # fmt: skip
     if stuck := [x for x in graph.with_role(Role.SAMPLED) if x.censored or not x.drawable]:
         raise ModelError(f"{stuck[0].name(0)} cannot be simulated, because it is improper or censored by its bounds.",
-                         stuck[0].relation.span, "Give it a proper prior, and write censoring with dinterval.")  # fmt: skip
+                         stuck[0].relation.span, "Use proper priors, and dinterval for censoring.")  # fmt: skip
 
 
 def _deviance(complete: Graph, graph: Graph) -> float:

@@ -28,6 +28,7 @@ from pyjags_lite.samplers.joint import Joint
 from pyjags_lite.samplers.latent import Redraw
 from pyjags_lite.samplers.planner import Planner
 from pyjags_lite.samplers.posterior import Posterior
+from pyjags_lite.samplers.table import Table
 from pyjags_lite.syntax import parse
 
 from .reference import Reference
@@ -66,7 +67,9 @@ class Checker:
         self.case, self.rng, self.done = case, np.random.default_rng(seed), Counter()
         self.graph = build_graph(parse(case.text), case.data, self.rng)
         self.space, self.reference = self.graph.space, Reference(case.text)
-        self.plain, self.fast = Posterior(self.graph, optimise=False), Posterior(self.graph)
+        self.plain = Posterior(self.graph, optimise=False)
+        self._ranges = self.space.lower[self.plain.unknowns], self.space.upper[self.plain.unknowns]
+        self.fast = Posterior(self.graph)
         self._as_written = {
             x: Fuser(self.space, optimise=False).arrange([], x.written) for x in (self.plain, self.fast)
         }
@@ -149,6 +152,18 @@ class Checker:
         values = np.concatenate([x.ravel() for name, x in expected.values.items() if name[0] in "ms"] + [[0.5]])
         return bool((abs(values * (1 - values)) < 1e-7).any())
 
+    def check_ranges(self):
+        """What the optimiser has cut off an unknown's range is impossible."""
+        unknowns, space = self.plain.unknowns, self.space
+        for ends, before, sign in zip(
+            (space.lower[unknowns], space.upper[unknowns]), self._ranges, (-1, 1), strict=True
+        ):
+            for k in np.flatnonzero(ends != before)[:4]:
+                state = self.truth.copy()
+                state[unknowns[k]] = ends[k] + sign * (1 if space.whole[unknowns[k]] else 1e-6)
+                assert self.density(state, self.plain) == -math.inf, "a possible value was ruled out"
+            assert (sign * (ends - self.truth[unknowns]) >= 0).all(), "the true value was ruled out"
+
     def check_monitors(self):
         names = [name for name, variable in self.graph.variables.items() if variable.statements]
         counted = [x for x in self.graph.plates if not x.distribution.observable]
@@ -224,15 +239,17 @@ class Checker:
         return Kernel(self._as_written[self.fast]).call
 
     def _combinations(self, latent):
-        ranges = [range(int(self.space.lower[k]), int(self.space.upper[k]) + 1) for k in latent]
-        return np.array(list(product(*ranges)), float) if math.prod(map(len, ranges)) <= _MOST_COMBINATIONS else None
+        ends = [(int(self.space.lower[k]), int(self.space.upper[k]) + 1) for k in latent]
+        if math.prod(high - low for low, high in ends) > _MOST_COMBINATIONS:
+            return None
+        return np.array(list(product(*(range(*each) for each in ends))), float)
 
-    def _over(self, state, latent, combinations):
+    def _over(self, state, latent, combinations, left_aside=lambda _: 0.0):
         """The density at each combination of latent values."""
         density, found = self._compiled_density, []
         state = self.fresh(state)
         for state[latent] in combinations:
-            found.append(possible(density(state)))
+            found.append(possible(density(state) - left_aside(state)))
         return np.array(found)
 
     def check_redraw(self, update, count=400):
@@ -257,6 +274,8 @@ class Checker:
     def check_joint(self, update):
         """The density of the free coordinates is the marginal as written times the map's numerical Jacobian."""
         update.mover()
+        continuous = update.addresses[~self.space.whole[update.addresses]]
+        vetoes = [Kernel(self.fast.fuser.arrange([], update.vetoes)).call] if update.vetoes else []
         latent = update._latent.addresses if update._latent else np.zeros(0, dtype=np.int64)
         combinations, transform, _ = self._combinations(latent), update.transform, self._compiled_density
         free, effects, state = transform.free[: transform.size], transform.effects, self.fresh(self.truth)
@@ -268,7 +287,7 @@ class Checker:
         def constrained(point):
             state[free] = point
             update.constrain.call(state)
-            return state[update.addresses]
+            return state[continuous]
 
         def claimed(point):
             state[free] = point
@@ -282,9 +301,9 @@ class Checker:
             with np.errstate(divide="ignore"):
                 jacobian = np.log(abs(np.diag(np.linalg.qr(slopes(constrained, point, 1e-6).T, mode="r")))).sum()
             constrained(point)
-            return logsumexp(self._over(state, latent, combinations)) + jacobian
+            return logsumexp(self._over(state, latent, combinations, *vetoes)) + jacobian
 
-        np.testing.assert_allclose(constrained(start), self.truth[update.addresses], 1e-7, 1e-9, err_msg="inverse map")
+        np.testing.assert_allclose(constrained(start), self.truth[continuous], 1e-7, 1e-9, err_msg="inverse map")
         points = [start + size * self.rng.normal(size=len(free)) for size in (0.05, 0.5)]
         # Far along one coordinate, a map that ignores a bound gives itself away.
         points += [start + size * (np.arange(len(free)) == self.rng.integers(len(free))) for size in (-3, 3)]
@@ -312,10 +331,12 @@ class Checker:
 
     def check_all(self):
         self.check_densities()
+        self.check_ranges()
         self.check_monitors()
         for update in _updates(self.plain, "baseline"):
             self.check_baseline(update, self.plain)
         checks = {Conjugate: self.check_conjugate, GaussianBlock: self.check_normal_block, Redraw: self.check_redraw,
+                  Table: self.check_redraw,
                   Joint: self.check_joint, Baseline: lambda update: self.check_baseline(update, self.fast)}  # fmt: skip
         for update in _updates(self.fast, "auto"):
             checks[type(update)](update)

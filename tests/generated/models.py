@@ -17,6 +17,10 @@ from .reference import Reference
 _LARGEST, _SMALLEST = 300.0, 1e-5  # of simulated values, so that rounding is never the matter
 
 
+def mentioned(constants, text):
+    return {name: value for name, value in constants.items() if re.search(rf"\b{name}\b", text)}
+
+
 def stochastic_names(text):
     return list(dict.fromkeys(re.findall(r"([\w.]+)(?:\[[^~;{}\n]*\])? ~", text)))
 
@@ -79,7 +83,7 @@ class Writer:
         return name
 
     def fill(self, *templates, **known):
-        """One of the templates, with a new expression for each {real}, {positive}, {share} and {switch}, numbered or not."""
+        """One of the templates, with a new expression for each hole such as {real}, {real1} or {share}."""
         writer = self
 
         class Holes(dict):
@@ -104,7 +108,8 @@ class Writer:
                  "dnorm(0, 1) T({real},)", "dunif({real} - 1, {real} + 1)"),
         "positive": ("dgamma(3, 2)", "dgamma(3, 2)", "dgamma(2, {positive})", "dgamma(1 + {positive}, 2)", "dexp(1)",
                      "dunif(0, 3)", "dunif(0.5, 2)", "dlnorm({real}, 4)", "dnorm(0, 1) T(0,)", "dt(0, 1, 5) T(0,)",
-                     "dgamma(2, 1) T(0.5, 3)", "dpar(4, 0.5)", "dpar(2, 0.3) T(, 4)", "dweib(2, {positive})", "dchisqr(3)"),
+                     "dgamma(2, 1) T(0.5, 3)", "dpar(4, 0.5)", "dpar(2, 0.3) T(, 4)", "dweib(2, {positive})",
+                     "dchisqr(3)"),
         "share": ("dbeta(2, 3)", "dbeta(1, 1)", "dunif(0, 1)", "dunif(0.2, 0.9)", "dbeta(1 + {positive}, 2)",
                   "dbeta(2, 2) T(0.3,)", "dunif(0, {share})", "dpar(2, 0.2) T(, 1)", "dexp(2) T(, 1)"),
     }  # fmt: skip
@@ -115,7 +120,8 @@ class Writer:
         "positive": ("pow({positive}, -2)", "1 / ({positive} * {positive})", "1 / {positive}", "exp({real})",
                      "sqrt({positive})", "{positive} * {positive1}", "{positive} + {positive1}", "0.5 + {real}^2",
                      "3 * {positive}", "{positive}^1.5", "{share} / (1 - {share})", "min({positive}, 1.5)",
-                     "0.2 + abs({real})", "-log({share})", "{positive} * (1 + {switch})", "ifelse({switch}, {positive}, 2)",
+                     "0.2 + abs({real})", "-log({share})", "{positive} * (1 + {switch})",
+                     "ifelse({switch}, {positive}, 2)",
                      "{positive}^(1 + {switch})", "1 / sqrt({positive})", "{positive} / {positive1}"),
         "share": ("ilogit({real})", "1 - {share}", "{share} * {share1}", "exp(-{positive})", "phi({real})",
                   "{positive} / (1 + {positive})", "1 - (1 - {share})^2", "0.1 + 0.8 * {share}",
@@ -162,7 +168,8 @@ class Writer:
             self.loop("k", f"1:{size}", f"{name}[k] ~ {prior}")
         else:
             self.lines.append(self.fill(f"{name}[1] <- {{{kind}}}", f"{name}[1] ~ {self.prior(kind)}"))
-            follows = {"real": "{v}[k - 1] + {positive}", "positive": "{v}[k - 1] * {positive}", "share": "{v}[k - 1] * {share}"}  # fmt: skip
+            follows = {"real": "{v}[k - 1] + {positive}", "positive": "{v}[k - 1] * {positive}",
+                       "share": "{v}[k - 1] * {share}"}  # fmt: skip
             self.loop("k", f"2:{size}", self.fill(f"{name}[k] ~ {prior}", f"{name}[k] <- {follows[kind]}", v=name))
         self._pools[kind].append(f"{name}[{size}]")
         return name
@@ -209,7 +216,8 @@ class Writer:
                 self.loop("i", values, f"{name}[i] <- {self.one_of(slope, self.real, bend, '0')}")
             return f"{name}[i]"
 
-        kinds = (change, halves, self.real, slope, slope, lambda: self.grouped("real", rows), lambda: self.grouped("real", rows), many, noisy, bend)  # fmt: skip
+        kinds = (change, halves, self.real, slope, slope, lambda: self.grouped("real", rows),
+                 lambda: self.grouped("real", rows), many, noisy, bend)  # fmt: skip
         return " + ".join(self.one_of(*kinds) for _ in range(self.one_of(1, 2, 2, 3)))
 
     def linked(self, kind, value, body):
@@ -217,7 +225,8 @@ class Writer:
         name = self.name("m")
         spellings = {
             "real": ("{m}[i] <- {x}",),
-            "positive": ("log({m}[i]) <- {x}", "{m}[i] <- exp({x})", "{m}[i] <- log(1 + exp({x}))", "{m}[i] <- pow(2, {x})"),
+            "positive": ("log({m}[i]) <- {x}", "{m}[i] <- exp({x})", "{m}[i] <- log(1 + exp({x}))",
+                         "{m}[i] <- pow(2, {x})"),
             "share": ("logit({m}[i]) <- {x}", "{m}[i] <- exp({x}) / (1 + exp({x}))", "{m}[i] <- 1 / (1 + exp(-({x})))",
                       "probit({m}[i]) <- {x}", "cloglog({m}[i]) <- ({x}) / 3", "{m}[i] <- 1 - exp(-exp(({x}) / 3))",
                       "{m}[i] <- max(0.05, min(0.95, ilogit({x})))"),
@@ -227,13 +236,16 @@ class Writer:
 
     FAMILIES = {
         "real": ("dnorm({m}, {positive})", "dnorm({m}, {positive})", "dnorm({m}, pow({positive}, -2))",
-                 "dnorm({m}, {positive} * {w}[i])", "dt({m}, {positive}, 4)", "dlogis({m}, {positive})", "ddexp({m}, 1)",
+                 "dnorm({m}, {positive} * {w}[i])", "dt({m}, {positive}, 4)", "dlogis({m}, {positive})",
+                 "ddexp({m}, 1)",
                  "dlnorm({m}, 2 + {positive})", "dnorm({m}, {positive}) T(-1,)", "dnorm({m}, 1) T(-{w}[i], {positive})",
                  "dunif({m} - 2, {m} + {positive})", "dnorm({m}, exp({m} / 3))"),
         "positive": ("dpois({m})", "dpois({m} * {w}[i])", "dexp({m})", "dgamma({positive} + 1, {m})", "dweib(1.5, {m})",
                      "dnorm({real}, {m})", "dpois({m}) T(1,)", "dpois({m} + 0.5)", "dnegbin(2 / (2 + {m}), 2)",
-                     "dunif(0, {m})", "dexp(1 / {m})", "dgamma(3, 3 / {m})", "dexp({m}) T({w}[i],)", "dpar(2 + {m}, 1)"),
-        "share": ("dbern({m})", "dbern({m})", "dbin({m}, {n}[i])", "dbin(1 - {m}, 4)", "dnegbin({m}, 2)", "dbern(0.9 * {m})",
+                     "dunif(0, {m})", "dexp(1 / {m})", "dgamma(3, 3 / {m})", "dexp({m}) T({w}[i],)",
+                     "dpar(2 + {m}, 1)"),
+        "share": ("dbern({m})", "dbern({m})", "dbin({m}, {n}[i])", "dbin(1 - {m}, 4)", "dnegbin({m}, 2)",
+                  "dbern(0.9 * {m})",
                   "dbeta(1 + 4 * {m}, 1 + 4 * (1 - {m}))", "dbin({m}, 5) T(1, 4)", "dpois(3 * {m})"),
     }  # fmt: skip
 
@@ -327,7 +339,8 @@ class Writer:
     def occupancy(self):
         rows, z, y = self.one_of(2, 5, 9), self.name("z"), self.name("y")
         family = self.fill("dbern({z}[i] * {share})", "dbin({share} * {z}[i], 3)", "dpois({z}[i] * {positive})",
-                           "dbern(ifelse({z}[i] == 1, {share}, 0))", "dbern({z}[i] * {share} + (1 - {z}[i]) * {share1})",
+                           "dbern(ifelse({z}[i] == 1, {share}, 0))",
+                           "dbern({z}[i] * {share} + (1 - {z}[i]) * {share1})",
                            "dpois({z}[i] * {positive} + 0.01)", "dnorm({z}[i] * {real}, {positive} + {z}[i])",
                            "dbern(1 - pow(1 - {share}, {z}[i]))", "dbin({share}, 2 * {z}[i])", z=z)  # fmt: skip
         self.loop("i", f"1:{rows}", f"{z}[i] ~ dbern({self.share()})", f"for (j in 1:2) {{ {y}[i, j] ~ {family} }}")
@@ -337,7 +350,8 @@ class Writer:
 
     def abundance(self):
         rows, n, y = self.one_of(1, 2, 3), self.name("z"), self.name("y")
-        prior = self.fill("dpois(2 * {positive})", "dpois({positive}) T(, 7)", "dbin({share}, 6)", "dpois({positive}) T(2, 9)",
+        prior = self.fill("dpois(2 * {positive})", "dpois({positive}) T(, 7)", "dbin({share}, 6)",
+                          "dpois({positive}) T(2, 9)",
                           "dnegbin({share}, 2) T(, 11)")  # fmt: skip
         family = self.fill("dbin({share}, {n}[i])", "dpois(0.5 + {n}[i])", "dnorm({n}[i], {positive})", n=n)
         self.loop("i", f"1:{rows}", f"{n}[i] ~ {prior}", f"for (j in 1:2) {{ {y}[i, j] ~ {family} }}")
@@ -375,9 +389,12 @@ class Writer:
         self.lines.append(self.fill("{s}[1] ~ dnorm({real}, 1)", "{s}[1] <- {real}", s=s))
         mean = self.fill("{s}[i - 1]", "{share} * {s}[i - 1] + {real}", "sin({s}[i - 1])", "mean({s}[1:(i - 1)])",
                          "{s}[i - 1] + {share} * (1 - exp({s}[i - 1]))", s=s)  # fmt: skip
-        step = self.fill("{s}[i] ~ dnorm({m}, 1 + {positive})", "{s}[i] ~ dnorm({m}, {positive})", "{s}[i] <- {m} + 0.1",
-                         "{s}.e[i - 1] ~ dnorm(0, {positive}); {s}[i] <- {m} + {s}.e[i - 1]", "{s}[i] ~ dt({m}, {positive}, 5)",
-                         "{s}.m[i - 1] <- {m}; {s}[i] ~ dnorm({s}.m[i - 1], {positive}) T(-6, 6)", s=s, m=mean)  # fmt: skip
+        step = self.fill("{s}[i] ~ dnorm({m}, 1 + {positive})", "{s}[i] ~ dnorm({m}, {positive})",
+                         "{s}[i] <- {m} + 0.1",
+                         "{s}.e[i - 1] ~ dnorm(0, {positive}); {s}[i] <- {m} + {s}.e[i - 1]",
+                         "{s}[i] ~ dt({m}, {positive}, 5)",
+                         "{s}.m[i - 1] <- {m}; {s}[i] ~ dnorm({s}.m[i - 1], {positive}) T(-6, 6)", s=s,
+                         m=mean)  # fmt: skip
         self.loop("i", f"2:{rows}", step)
         kind = self.kind()
         self.respond(kind, self.linked(kind, f"{s}[i]", body), rows, body, first=self.one_of(1, 2))
@@ -386,7 +403,8 @@ class Writer:
         size, y = self.one_of(2, 4, 11, 20), self.name("y")
         kind = self.kind()
         v = self.vector(kind, size)
-        total = self.fill("sum({v}) / 4", "mean({v}[])", "max({v})", "{v}[1] - mean({v})", "inprod({v}, {v}) / 9", "sd({v})",
+        total = self.fill("sum({v}) / 4", "mean({v}[])", "max({v})", "{v}[1] - mean({v})", "inprod({v}, {v}) / 9",
+                          "sd({v})",
                           "prod({v}[1:2])", "log(sum(exp({v})))", v=v)  # fmt: skip
         self.loop("j", "1:2", f"{y}[j] ~ dnorm({total} + {v}[j], {self.positive()})")
         self.observe(y, 0.0)
@@ -394,14 +412,16 @@ class Writer:
     def multivariate(self):
         size, rows, y, omega = self.one_of(2, 3), self.one_of(1, 2, 4), self.name("y"), self.name("O")
         fixed, whole = self.constant("R", np.eye(size) + 0.3), f"[1:{size}, 1:{size}]"
-        self.lines.append(self.fill(*["{O} ~ dwish({R}, 5)"] * 3, "{O} ~ dwish({R} * {positive}, 6)", "{O} <- {R} * {positive}",
+        self.lines.append(self.fill(*["{O} ~ dwish({R}, 5)"] * 3, "{O} ~ dwish({R} * {positive}, 6)",
+                                    "{O} <- {R} * {positive}",
                                     O=omega + whole, R=fixed))  # fmt: skip
         if self.chance(0.5):
             mean = self.vector("real", size)
         else:
             mean = self.name("v")
             self.lines.append(f"{mean}[1:{size}] ~ dmnorm({self.covariate(size)}, {self.one_of(fixed, omega)})")
-        family = self.fill(*["dmnorm({m}[], {O}[,])"] * 3, "dmnorm({m}, 2 * {O})", "dmnorm.vcov({m}, {O})", "dmt({m}, {O}, 5)",
+        family = self.fill(*["dmnorm({m}[], {O}[,])"] * 3, "dmnorm({m}, 2 * {O})", "dmnorm.vcov({m}, {O})",
+                           "dmt({m}, {O}, 5)",
                            "dmnorm({m}, inverse({O}))", "dmnorm({m}, {O} + {R})", m=mean, O=omega, R=fixed)  # fmt: skip
         self.loop("i", f"1:{rows}", f"{y}[i, 1:{size}] ~ {family}")
         if self.chance(0.3):
@@ -415,7 +435,8 @@ class Writer:
         size, rows, y = self.one_of(2, 3, 4), self.one_of(1, 3), self.name("y")
         q = self.weights(size)
         family = self.one_of(f"[i, 1:{size}] ~ dmulti({q}[], 6)", f"[i] ~ dcat({q})", f"[i] ~ dcat({q}[1:2])",
-                             f"[i] ~ dpois(4 * {q}[1])", f"[i] ~ dcat({q} * {self.constant('w', 1.0 + np.arange(size))})")  # fmt: skip
+                             f"[i] ~ dpois(4 * {q}[1])",
+                             f"[i] ~ dcat({q} * {self.constant('w', 1.0 + np.arange(size))})")  # fmt: skip
         self.loop("i", f"1:{rows}", y + family)
         if "dmulti" in family and self.chance(0.4):
             self.respond("real", f"{y}[i, 1]", rows)
@@ -442,7 +463,7 @@ def write_case(random):
     """A case, or None if the model's draws keep coming out extreme."""
     writer = Writer(random)
     text = writer.model()
-    constants = {name: value for name, value in writer.constants.items() if name in text}
+    constants = mentioned(writer.constants, text)
     return next(filter(None, (simulated(text, constants, writer.observed, writer.rng) for _ in range(4))), None)
 
 
@@ -454,9 +475,9 @@ def numbered_case(number):
 cases = strategies.randoms(use_true_random=False).map(write_case).filter(bool)
 
 
-def written_case(body, constants, observed=("y",), hidden=None):
-    """A case from a model that a test has written out. `hidden` maps names to functions that give cells to hide."""
+def written_case(body, constants):
+    """A case from a model that a test has written out. In it, y is observed."""
     text, rng = f"model {{ {body} }}", np.random.default_rng(0)
-    constants = {name: value for name, value in constants.items() if re.search(rf"\b{name}\b", body)}
-    observed = dict.fromkeys(observed, lambda _: False) | (hidden or {})
+    constants = mentioned(constants, body)
+    observed = {"y": lambda _: False}
     return next(filter(None, (simulated(text, constants, observed, rng) for _ in range(100))))

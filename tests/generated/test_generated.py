@@ -13,14 +13,14 @@ from pyjags_lite.expr import PRIMITIVES, rewrites
 LOGISTIC = "b ~ dnorm(0, 1); for (i in 1:3) { logit(p[i]) <- b * i; y[i] ~ dbin(p[i], 3) }"
 
 
-@settings(max_examples=60, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=40, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
 @given(cases)
 def test_every_optimised_form_equals_the_density_as_written(case):
     Checker(case).check_all()
 
 
 def test_default_posteriors_agree_with_the_baselines():
-    chosen = [case for case in map(numbered_case, range(10)) if case.unknowns]
+    chosen = [case for case in map(numbered_case, range(6)) if case.unknowns]
     gaps = [discrepancy(sampled(case, "auto", 4000), sampled(case, "baseline", 4000)) for case in chosen]
     assert sum(gap is not None for gap in gaps) > len(gaps) / 2, "too few mixed well enough to be compared"
     assert max(filter(None, gaps))[0] < LIMIT

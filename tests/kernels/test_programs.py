@@ -42,6 +42,27 @@ def test_machine_code_writes_what_numpy_does_and_nothing_else(rows):
     np.testing.assert_allclose(found[2:], expected[2:], rtol=1e-12)
 
 
+# Addresses that are mostly neighbours or mostly repeated take other code, as does a stage long enough for threads.
+PATTERNS = {
+    "neighbours": lambda rows: np.arange(rows) % 61,
+    "repeated": lambda rows: np.arange(rows) // 61,
+    "falling": lambda rows: np.arange(rows)[::-1] // 3,
+}
+
+
+@pytest.mark.parametrize("rows", [301, 200_003])
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_regular_addresses_are_read_and_added_to_rightly(pattern, rows):
+    space, cells, rng = filled(2 * rows)
+    (source, added), at = cells.reshape(2, rows), PATTERNS[pattern](rows)
+    value = load(source[at]) * const(rng.normal(size=rows))
+    outputs = Output(load(added[at]), value, add=True), Output(load(added[-1]), value * value, add=True)
+    program = [Stage(rows, outputs), Stage.summing(rows, value * load(added[at]))]
+    expected, found = space.state(), space.state()
+    assert Kernel(program).call(found) == pytest.approx(interpret(program, expected), rel=1e-10)
+    np.testing.assert_allclose(found[2:], expected[2:], rtol=1e-10, atol=1e-10)
+
+
 @pytest.mark.parametrize("rows", ROWS)
 def test_gradient_equals_differences(rows):
     space, cells, rng = filled(4)

@@ -4,7 +4,7 @@ Both go through the public interface, and give their worst discrepancy in Monte 
 """
 
 import numpy as np
-from generated.models import stochastic_names
+from generated.models import mentioned, stochastic_names
 from scipy.stats import rankdata
 
 from pyjags_lite import Model
@@ -24,7 +24,7 @@ def _moments(*tables):
 
 def copies(body, constants, observed):
     """A model of many independent copies `r` of the body, with data and unknowns drawn from its prior."""
-    text, constants = f"model {{ for (r in 1:{COPIES}) {{ {body} }} }}", dict(constants)
+    text, constants = f"model {{ for (r in 1:{COPIES}) {{ {body} }} }}", mentioned(constants, body)
     names = stochastic_names(body)
     drawn = Model(text, constants, n_chains=1, seed=1).sample(1, names).sims.list
     unknowns = {name: drawn[name][0] for name in names if name not in observed}
@@ -44,16 +44,17 @@ def side_by_side(text, data, unknowns, sampler, sweeps=6):
     return np.max(abs(change.mean(axis=0)) / change.std(axis=0)) * COPIES**0.5
 
 
-def in_succession(body, constants, leaves, sampler, draws=12_000, thin=4):
-    """A chain that updates the data along with the unknowns must give the same draws as sampling forwards does.
-
-    A child that says next to nothing keeps each of the `leaves` from being sampled forwards in the chain too.
-    """
-    names = stochastic_names(body)
-    forwards = Model(f"model {{ {body} }}", constants, n_chains=1, seed=1).sample(3 * draws, names).sims.array
+def with_idle_children(body, constants, leaves):
+    """A model and its data, in which a child that says next to nothing keeps each leaf from being sampled forwards."""
     children = "; ".join(f"nothing[{k}] ~ dnorm({leaf}, 1.0E-14)" for k, leaf in enumerate(leaves, 1))
-    data = {**constants, "nothing": np.zeros(len(leaves))}
-    model = Model(f"model {{ {body}; {children} }}", data, n_chains=1, seed=2, sampler=sampler)
+    return f"model {{ {body}; {children} }}", {**mentioned(constants, body), "nothing": np.zeros(len(leaves))}
+
+
+def in_succession(body, constants, leaves, sampler, draws=12_000, thin=4):
+    """A chain that updates the data along with the unknowns must give the same draws as sampling forwards does."""
+    names, constants = stochastic_names(body), mentioned(constants, body)
+    forwards = Model(f"model {{ {body} }}", constants, n_chains=1, seed=1).sample(3 * draws, names).sims.array
+    model = Model(*with_idle_children(body, constants, leaves), n_chains=1, seed=2, sampler=sampler)
     model.update(2000)
     expected, found = _moments(forwards[:, 0], model.sample(draws * thin, names, thin).sims.array[:, 0])
     varies = expected.std(axis=0) > 1e-12

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from generated.exact import methods
-from samplers.geweke import LIMIT, copies, in_succession, side_by_side
+from samplers.geweke import LIMIT, copies, in_succession, side_by_side, with_idle_children
 
 from pyjags_lite import Model
 from pyjags_lite.samplers import adaptation, conjugate, joint, transforms
+from pyjags_lite.samplers.planner import Planner
 
 CONSTANTS = {"a": [1.0, 2.0, 0.7], "R": [[1.0, 0.4], [0.4, 2.0]], "zero": [0.0, 0.0], "x": [-1.0, 0.5, 2.0],
              "P": [[0.8, 0.15, 0.05], [0.2, 0.5, 0.3], [0.0, 0.4, 0.6]], "up": [0, 1, 1, 3]}  # fmt: skip
@@ -30,27 +31,33 @@ UPDATES = {
     "simplex": ("baseline", "slice along its constraints", SIMPLEX),
     "precision matrix": ("baseline", "slice along its constraints", WISHART),
     "fixed total": ("auto", "slice along its constraints", "n[r, 1:3] ~ dmulti(a, 7); y[r] ~ dpois(1 + n[r, 1])"),
-    "sum of counts": ("auto", "slice along its constraints", "n[r] ~ dpois(3); b[r] ~ dbin(0.4, 6); y[r] ~ dsum(n[r], b[r])"),
-    "sum of reals": ("auto", "slice along its constraints", "g[r] ~ dexp(1); m[r] ~ dnorm(0, 1); y[r] ~ dsum(g[r], m[r])"),
+    "sum of counts": ("auto", "slice along its constraints",
+                      "n[r] ~ dpois(3); b[r] ~ dbin(0.4, 6); y[r] ~ dsum(n[r], b[r])"),
+    "sum of reals": ("auto", "slice along its constraints",
+                     "g[r] ~ dexp(1); m[r] ~ dnorm(0, 1); y[r] ~ dsum(g[r], m[r])"),
     "bounded normal": ("conjugate", "conjugate normal", "m[r] ~ dnorm(1, 2) T(0.5, 2); y[r] ~ dnorm(2 * m[r] - 1, 3)"),
     "normal, by a label": ("conjugate", "conjugate normal",
                            "for (k in 1:3) { m[r, k] ~ dnorm(k, 1) }; z[r] ~ dcat(a); y[r] ~ dnorm(m[r, z[r]], 2)"),
     "gamma": ("conjugate", "conjugate gamma", GAMMA),
     "gamma of a power": ("conjugate", "conjugate gamma",
                          "s[r] ~ dunif(0.2, 3); for (j in 1:3) { y[r, j] ~ dnorm(0, pow(s[r], -2)) }"),
-    "beta": ("conjugate", "conjugate beta", "p[r] ~ dbeta(0.5, 2); y[r, 1] ~ dbin(p[r], 4); y[r, 2] ~ dnegbin(p[r], 1)"),
-    "beta, switched": ("conjugate", "conjugate beta", "p[r] ~ dunif(0.1, 0.8); z[r] ~ dbern(0.6); y[r] ~ dbin(z[r] * p[r], 3)"),
+    "beta": ("conjugate", "conjugate beta",
+             "p[r] ~ dbeta(0.5, 2); y[r, 1] ~ dbin(p[r], 4); y[r, 2] ~ dnegbin(p[r], 1)"),
+    "beta, switched": ("conjugate", "conjugate beta",
+                       "p[r] ~ dunif(0.1, 0.8); z[r] ~ dbern(0.6); y[r] ~ dbin(z[r] * p[r], 3)"),
     "Dirichlet": ("conjugate", "conjugate Dirichlet", SIMPLEX),
     "Wishart": ("conjugate", "conjugate Wishart", WISHART),
     "normal block": ("conjugate", "normal block", """b[r, 1:2] ~ dmnorm(zero, R); t[r] ~ dgamma(3, 1)
-                     for (j in 1:3) { e[r, j] ~ dnorm(0, t[r]); y[r, j] ~ dnorm(b[r, 1] + b[r, 2] * x[j] + e[r, j], 2) }"""),
+                     for (j in 1:3) { e[r, j] ~ dnorm(0, t[r])
+                                      y[r, j] ~ dnorm(b[r, 1] + b[r, 2] * x[j] + e[r, j], 2) }"""),
     "enumeration, all at once": ("auto", "enumeration", "z[r] ~ dcat(a); y[r] ~ dnorm(x[z[r]], 1)"),
     "pairs": ("auto", FORWARD_FILTERING, LABELS),
     "hidden chain": ("auto", FORWARD_FILTERING, """z[r, 1] ~ dcat(a); for (t in 2:4) { z[r, t] ~ dcat(P[z[r, t - 1],]) }
                      for (t in 1:4) { y[r, t] ~ dbern(z[r, t] / 4) }"""),
     "hidden tree": ("auto", FORWARD_FILTERING, """z[r, 1] ~ dcat(a); for (t in 2:4) { z[r, t] ~ dcat(P[z[r, up[t]],]) }
                     for (t in 1:4) { y[r, t] ~ dnorm(z[r, t], 1) }"""),
-    "censored": ({"g": "baseline"}, "slice", "g[r] ~ dgamma(2, 2); t[r] ~ dweib(1.5, g[r]); y[r] ~ dinterval(t[r], x[2:3])"),
+    "censored": ({"g": "baseline"}, "slice",
+                 "g[r] ~ dgamma(2, 2); t[r] ~ dweib(1.5, g[r]); y[r] ~ dinterval(t[r], x[2:3])"),
 }  # fmt: skip
 
 
@@ -123,3 +130,28 @@ def test_forward_draws_are_independent(rows):
         for (i in 1:(2 * n)) { new[i] ~ dnorm(m[i], 1); noise[i] <- new[i] - m[i] } }"""
     noise = Model(text, {"y": 0.5, "n": rows}, n_chains=1, seed=1).sample(4000, ["noise"]).sims.list["noise"]
     assert abs(np.corrcoef(noise.T) - np.eye(2 * rows)).max() < 5.5 / 4000**0.5
+
+
+# Sums that leave something aside, and correct for it by rejecting. A model, and the nodes in it that have no child.
+PROPOSED = {
+    "far counts": (
+        "g ~ dgamma(10, 1); for (j in 1:8) { n[j] ~ dpois(g) }; y ~ dnorm(g, 0.1)",
+        [f"n[{j + 1}]" for j in range(8)] + ["y"],
+    ),
+    "a total": ("p ~ dbeta(2, 2); for (j in 1:20) { z[j] ~ dbern(p) }; y ~ dnorm(sum(z), 0.1)", ["y"]),
+}
+
+
+@pytest.mark.parametrize("name", PROPOSED)
+def test_a_sum_that_only_proposes_keeps_the_joint_distribution(name, monkeypatch):
+    candidates, (body, leaves) = Planner.candidates.func, PROPOSED[name]
+    monkeypatch.setattr(Planner, "candidates", property(lambda self: candidates(self)[:1]))
+    used = methods(*with_idle_children(body, {}, leaves), {"y": "baseline"})
+    assert {"summed out for a joint proposal"} in used.values()
+    assert in_succession(body, {}, leaves, {"y": "baseline"}) < LIMIT
+
+
+def test_listing_every_joint_state_keeps_the_joint_distribution():
+    body = "z ~ dcat(a); w ~ dbin(z / 4, 2); u ~ dbern((z + w) / 6); y ~ dbin((u + w + z) / 7, 2)"
+    assert methods(*with_idle_children(body, CONSTANTS, ["y"]))["z"] == {"joint enumeration"}
+    assert in_succession(body, CONSTANTS, ["y"], "auto") < LIMIT

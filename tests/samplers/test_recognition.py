@@ -13,7 +13,7 @@ CONSTANTS = {"a": [1.0, 2.0, 1.5], "R": [[1.0, 0.4], [0.4, 2.0]], "zero": [0.0, 
 GAMMA, BETA, NORMAL, BLOCK = "conjugate gamma", "conjugate beta", "conjugate normal", "normal block"
 DIRICHLET, WISHART, CHAIN = "conjugate Dirichlet", "conjugate Wishart", "forward filtering, backward sampling"
 EACH = "for (i in 1:4) {{ {} }}".format
-SEEN = EACH("y[i] ~ dnorm(v[i], 1)")
+SEEN = "s ~ dgamma(3, 3); " + EACH("y[i] ~ dnorm(v[i], s)")
 
 # A method, and a model in which it does or does not suit the variable v.
 CLAIMED = [
@@ -33,6 +33,7 @@ CLAIMED = [
     (WISHART, "v[1:2, 1:2] ~ dwish(R, 3); " + EACH("y[i, 1:2] ~ dmnorm(zero, v)")),
     (CHAIN, "v[1] ~ dcat(a); for (t in 2:4) { v[t] ~ dcat(P[v[t - 1],]) }; " + SEEN),
     (CHAIN, "v[1] ~ dcat(a); for (t in 2:4) { v[t] ~ dcat(P[v[1],]) }; " + SEEN),
+    ("joint enumeration", "v[1] ~ dcat(a); for (t in 2:4) { v[t] ~ dcat(P[v[t - 1],]) }; y ~ dnorm(v[1] - v[4], 1)"),
     ("NUTS", "v ~ dnorm(0, 1); " + EACH("y[i] ~ dbern(phi(v * x[i]))")),
     ("NUTS", "t ~ dgamma(3, 100); v ~ dnorm(0, t) T(-5, 5); y ~ dt(v, 0.01, 4)"),
     ("NUTS", "m ~ dnorm(0, 1); z ~ dbern(0.5); v ~ dunif(m * z - 2, m * z + 2); y ~ dt(v, 1, 4)"),
@@ -62,8 +63,9 @@ DECLINED = [
     (WISHART, "v[1:2, 1:2] ~ dwish(R, 3); y[1:2] ~ dmnorm.vcov(zero, v)"),
     (WISHART, "v[1:2, 1:2] ~ dwish(R, 3); y[1:2] ~ dmt(zero, v, 4)"),
     (WISHART, "v[1:2, 1:2] ~ dwish(R, 3); y ~ dnorm(0, v[1, 1])"),
-    (CHAIN, "v[1] ~ dcat(a); for (t in 2:4) { v[t] ~ dcat(P[v[t - 1],]) }; y ~ dnorm(v[1] - v[4], 1)"),
-    (CHAIN, EACH("v[i] ~ dbern(0.5)") + "; y ~ dnorm(sum(v), 1)"),
+    (CHAIN, "v[1] ~ dcat(a); for (t in 2:4) { v[t] ~ dcat(P[v[t - 1],]) }; s ~ dexp(1); y ~ dnorm(v[1] - v[4], s)"),
+    (CHAIN, EACH("v[i] ~ dbern(0.5)") + "; s ~ dexp(1); y ~ dnorm(sum(v), s)"),
+    ("joint enumeration", "v ~ dpois(3); y ~ dbin(0.5, v)"),
     ("enumeration", "v ~ dpois(3); y ~ dbin(0.5, v)"),
     ("integrated out", "r ~ dgamma(2, 2); v ~ dexp(r); y[1] ~ dinterval(v, 1); y[2] ~ dnorm(v, 1)"),
     ("integrated out", "r ~ dgamma(2, 2); v ~ dexp(1); y ~ dinterval(v, r)"),
