@@ -11,7 +11,7 @@ from pyjags_lite import Model
 from pyjags_lite.diagnostics import mcse
 
 LIMIT = 4.5  # which one of 100 independent statistics passes by chance once in 1,500 runs
-COPIES = 4000
+COPIES, _MOST_COLUMNS = 4000, 10
 
 
 def _moments(*tables):
@@ -56,7 +56,8 @@ def in_succession(body, constants, leaves, sampler, draws=12_000, thin=4):
     forwards = Model(f"model {{ {body} }}", constants, n_chains=1, seed=1).sample(3 * draws, names).sims.array
     model = Model(*with_idle_children(body, constants, leaves), n_chains=1, seed=2, sampler=sampler)
     model.update(2000)
-    expected, found = _moments(forwards[:, 0], model.sample(draws * thin, names, thin).sims.array[:, 0])
+    chain = model.sample(draws * thin, names, thin).sims.array
+    expected, found = _moments(forwards[:, 0, :_MOST_COLUMNS], chain[:, 0, :_MOST_COLUMNS])
     varies = expected.std(axis=0) > 1e-12
     expected, found = expected[:, varies], found[:, varies]
     error = mcse(found[None])

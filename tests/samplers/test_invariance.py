@@ -138,7 +138,7 @@ PROPOSED = {
         "g ~ dgamma(10, 1); for (j in 1:8) { n[j] ~ dpois(g) }; y ~ dnorm(g, 0.1)",
         [f"n[{j + 1}]" for j in range(8)] + ["y"],
     ),
-    "a total": ("p ~ dbeta(2, 2); for (j in 1:20) { z[j] ~ dbern(p) }; y ~ dnorm(sum(z), 0.1)", ["y"]),
+    "a total": ("p ~ dbeta(2, 2); for (j in 1:40) { z[j] ~ dbern(p) }; y ~ dnorm(sum(z), 0.01)", ["y"]),
 }
 
 
