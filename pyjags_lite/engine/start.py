@@ -24,8 +24,9 @@ from ..native.external import random, uniform
 from ..native.jit import FIRST, Driver, Fields
 from ..plates.order import in_order, spread
 from ..plates.steps import Stage
+from ..plates.tensor import reduce_segments
 from ..samplers.cones import run
-from ..samplers.constraints import Equation, solve, systems
+from ..samplers.constraints import Equation, solve, summed_groups, systems
 from ..samplers.lines import HIGH, LOW, START, Walker, lines_for, put_back, score_at, take_up
 from ..samplers.posterior import Posterior, fixed_bounds, inside
 from ..syntax import ast
@@ -58,6 +59,17 @@ def _mend(s: Fields) -> Any:
     return broken.value
 
 
+def _centred(nodes: Nodes, jitter: Expr) -> Expr:
+    """Jitter that keeps the sums. A perfectly level start can send a precision into a spike that it never leaves."""
+    space, group = nodes.space, np.zeros(nodes.space.size, dtype=np.int64)
+    vectors = summed_groups(nodes)
+    group[vectors] = np.arange(len(vectors))[:, None]
+    owner = group[nodes.unknowns]
+    sizes = np.bincount(owner)
+    totals = reduce_segments(space, "add", take(jitter, np.argsort(owner, kind="stable")), sizes)
+    return jitter - space.load(space.store(totals, len(sizes))[owner]) / const(sizes[owner])
+
+
 class Starter:
     def __init__(self, posterior: Posterior, equations: list[Equation]) -> None:
         self._posterior, self._space, self._equations = posterior, posterior.space, equations
@@ -78,6 +90,8 @@ class Starter:
         if nodes.shape is not None:
             free = np.flatnonzero(nodes.free)
             value = take(nodes.elements(distribution.typical(*nodes.parameters)), free)
+            if distribution.support.structure == "zero sum":
+                return value + 0.5 * _centred(nodes, jitter)
             if distribution.support.structure or distribution.support.whole:
                 return value
             value, gap = value + 0.5 * jitter, minimum(1.0, upper - lower) * (0.3 + 0.2 * jitter)

@@ -229,6 +229,12 @@ def test_jags_dialect_refuses_it(name):
         load(f"model {{ {CASES[name].model} }}", CASES[name].data, "jags")
 
 
+def test_spatial_effects_do_not_start_level():
+    model = Model("model { s[1:4] ~ car.l1(adj[], w[], num[], 1)" + SEEN + " }", PATH | {"w": np.ones(6)}, seed=1)
+    for state in model.state():
+        assert np.ptp(state["s"]) > 0 and abs(state["s"].sum()) < 1e-12
+
+
 def load(text, data=None, dialect="auto"):
     return load_graph(text, "", load_data(data), np.random.default_rng(0), dialect)
 
