@@ -89,13 +89,29 @@ class Chain:
             self.state = self.machine.space.state(self.state)
         return call(self.state, self.generators[0], a, b)
 
-    def _run(self, count: int, out: np.ndarray, addresses: np.ndarray, thin: int, waited: int,
-             finishers: list[tuple[Call, np.random.Generator]]) -> float:  # fmt: skip
+    def _run(
+        self,
+        count: int,
+        out: np.ndarray,
+        addresses: np.ndarray,
+        thin: int,
+        waited: int,
+        finishers: list[tuple[Call, np.random.Generator]],
+    ) -> float:
         assert out.flags.c_contiguous and out.size >= (waited + count) // thin * len(addresses)
         streams = [generator.bit_generator.ctypes.bit_generator.value for _, generator in finishers]
-        call = _iterate(updates=Calls(mover.call for mover in self.movers[self.choice]), update_count=len(self.movers[self.choice]),
-                        finishers=Calls(call for call, _ in finishers), finisher_count=len(finishers), generators=np.array([*streams, 0]),
-                        tuning=int(self.tuning), thin=thin, out=out.ctypes.data, columns=len(addresses), addresses=addresses)  # fmt: skip
+        call = _iterate(
+            updates=Calls(mover.call for mover in self.movers[self.choice]),
+            update_count=len(self.movers[self.choice]),
+            finishers=Calls(call for call, _ in finishers),
+            finisher_count=len(finishers),
+            generators=np.array([*streams, 0]),
+            tuning=int(self.tuning),
+            thin=thin,
+            out=out.ctypes.data,
+            columns=len(addresses),
+            addresses=addresses,
+        )
         return self._call(call, count, waited)
 
     def sample(self, count: int, monitor: Monitor, out: np.ndarray, thin: int, waited: int) -> None:

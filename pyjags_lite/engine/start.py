@@ -132,25 +132,34 @@ class Starter:
                 continue
             span = variable.statements[0].relation.target.span if variable.statements else None
             if [n for n in array.shape if n != 1] != [n for n in variable.shape if n != 1]:
-                raise ModelError(f"The initial values of {name} have {shape_words(array.shape)}, but {name} has {shape_words(variable.shape)}.",
-                                 span, "Give one value for each element, with NA or NaN where there is none.")  # fmt: skip
+                raise ModelError(
+                    f"The initial values of {name} have {shape_words(array.shape)}, but {name} has {shape_words(variable.shape)}.",
+                    span,
+                    "Give one value for each element, with NA or NaN where there is none.",
+                )
             flat, addresses = array.ravel(order="F"), variable.addresses
             cells = np.flatnonzero(~np.isnan(flat) & (variable.related | variable.given))
             agrees = space.known[addresses] & (space.values[addresses] == flat)
             if len(bad := cells[~agrees[cells] & (variable.given[cells] | ~stochastic[addresses[cells]])]):
                 kind = "data" if variable.given[bad[0]] else "computed with <-"
-                raise ModelError(f"{variable.element(bad[0])} is {kind}, so it cannot have an initial value.{others(len(bad))}", span,
-                                 "Give initial values only to unknowns defined with ~, and NA or NaN to the other elements.")  # fmt: skip
+                raise ModelError(
+                    f"{variable.element(bad[0])} is {kind}, so it cannot have an initial value.{others(len(bad))}",
+                    span,
+                    "Give initial values only to unknowns defined with ~, and NA or NaN to the other elements.",
+                )
             values[addresses[cells]] = flat[cells]
         given = values[self._posterior.unknowns]
         lower, upper = fixed_bounds(space, self._posterior.unknowns)
         whole = space.whole[self._posterior.unknowns]
         if len(bad := np.flatnonzero((given < lower) | (given > upper) | np.isinf(given) | (whole & (given % 1 > 0)))):
             variable, cell = graph.locate(self._posterior.unknowns[bad[0]])  # type: ignore[misc]
-            raise ModelError(f"The initial value of {variable.element(cell)} is {number_words(given[bad[0]])}, but it must be a "
-                             f"{'whole ' * int(whole[bad[0]])}number between {number_words(lower[bad[0]])} and {number_words(upper[bad[0]])}."
-                             f"{others(len(bad))}", variable.definer(cell)[0].relation.span,  # type: ignore[index]
-                             "Leave it out, and a valid one will be found.")  # fmt: skip
+            raise ModelError(
+                f"The initial value of {variable.element(cell)} is {number_words(given[bad[0]])}, but it must be a "
+                f"{'whole ' * int(whole[bad[0]])}number between {number_words(lower[bad[0]])} and {number_words(upper[bad[0]])}."
+                f"{others(len(bad))}",
+                variable.definer(cell)[0].relation.span,  # type: ignore[index]
+                "Leave it out, and a valid one will be found.",
+            )
         with np.errstate(invalid="ignore"):
             margin = np.where(whole, 0.0, 1e-6 * np.minimum(upper - lower, 1 + abs(given)))
         return np.where(given == lower, given + margin, np.where(given == upper, given - margin, given))
@@ -213,8 +222,12 @@ class Starter:
     def _explain(self, state: np.ndarray, pinned: np.ndarray, searched: np.ndarray | None = None) -> ModelError:
         """The first fault that the search could not mend, as it stood at the typical start."""
         graph = self._posterior.graph
-        tests = [(nodes, rule, passes) for nodes in (*self._posterior.plates, *graph.with_role(Role.OBSERVED), *self._posterior.integrated)
-                 for rule, passes in faults.tests(nodes) if nodes not in self._posterior.integrated or (rule and rule.subject is not None)]  # fmt: skip
+        tests = [
+            (nodes, rule, passes)
+            for nodes in (*self._posterior.plates, *graph.with_role(Role.OBSERVED), *self._posterior.integrated)
+            for rule, passes in faults.tests(nodes)
+            if nodes not in self._posterior.integrated or (rule and rule.subject is not None)
+        ]
         tests = [
             test
             for test in tests

@@ -105,13 +105,17 @@ def dependents(roots: Iterable[Expr], source: Callable[[Expr], bool]) -> set[Exp
     """The nodes that depend on a reference for which `source` is true."""
     found: set[Expr] = set()
     for node in walk(roots):
-        if (node.op in ("load", "pick") and source(node)) or any([arg in found for arg in node.args]):
+        if (node.op in ("load", "pick") and source(node)) or any(arg in found for arg in node.args):
             found.add(node)
     return found
 
 
-def adjoints(seeds: Iterable[tuple[Expr, Any]], active: set[Expr], stop: Callable[[Expr], bool] = lambda _: False,
-             guarded: bool = False) -> dict[Expr, Expr]:  # fmt: skip
+def adjoints(
+    seeds: Iterable[tuple[Expr, Any]],
+    active: set[Expr],
+    stop: Callable[[Expr], bool] = lambda _: False,
+    guarded: bool = False,
+) -> dict[Expr, Expr]:
     """Reverse-mode derivatives of the seeded sum, by each active reference and by each node where `stop` is true.
 
     `guarded` keeps a value that does not count, such as a branch not taken, from spoiling the result with NaN.

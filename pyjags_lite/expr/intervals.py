@@ -14,7 +14,7 @@ from .node import ANYTHING, HUGE, TINY, Expr, Interval
 
 
 def _clipped(lower: float, upper: float, *args: Expr) -> Interval:
-    return (max(lower, -HUGE), min(upper, HUGE)) if all([arg.finite for arg in args]) else (lower, upper)
+    return (max(lower, -HUGE), min(upper, HUGE)) if all(arg.finite for arg in args) else (lower, upper)
 
 
 def add(a: Expr, b: Expr) -> Interval:

@@ -230,7 +230,7 @@ def apply(op: str, *operands: Any, stream: object = None) -> Any:
     primitive = PRIMITIVES[op]
     if primitive.random:
         stream = stream or object()
-    elif all([arg.op == "const" for arg in args]):
+    elif all(arg.op == "const" for arg in args):
         with np.errstate(all="ignore"):
             return const(primitive.numpy(*[arg.data for arg in args]))
     key = (op, args, stream)

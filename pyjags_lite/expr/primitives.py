@@ -31,7 +31,7 @@ def _real(function: Operation) -> Operation:
 
 
 def _all_whole(*args: Expr) -> bool:
-    return all([arg.whole for arg in args])
+    return all(arg.whole for arg in args)
 
 
 def _simpler_sum(a: Expr, b: Expr) -> Any:
@@ -92,24 +92,74 @@ def _simpler_power(a: Expr, b: Expr) -> Any:
 
 _PRODUCT: dict[str, Any] = {"partials": lambda _, a, b: (b, a), "interval": intervals.multiply, "whole": _all_whole}
 
-primitive("add", np.add, _real(operator.add), partials=lambda *_: (1.0, 1.0), interval=intervals.add,
-          whole=_all_whole, simplify=_simpler_sum, cost=0.5)  # fmt: skip
-primitive("sub", np.subtract, _real(operator.sub), partials=lambda *_: (1.0, -1.0), interval=intervals.subtract,
-          whole=_all_whole, simplify=_simpler_difference, cost=0.5)  # fmt: skip
+primitive(
+    "add",
+    np.add,
+    _real(operator.add),
+    partials=lambda *_: (1.0, 1.0),
+    interval=intervals.add,
+    whole=_all_whole,
+    simplify=_simpler_sum,
+    cost=0.5,
+)
+primitive(
+    "sub",
+    np.subtract,
+    _real(operator.sub),
+    partials=lambda *_: (1.0, -1.0),
+    interval=intervals.subtract,
+    whole=_all_whole,
+    simplify=_simpler_difference,
+    cost=0.5,
+)
 primitive("mul", np.multiply, _real(operator.mul), simplify=_simpler_product, cost=0.5, **_PRODUCT)
-primitive("neg", np.negative, _real(operator.neg), partials=lambda *_: (-1.0,), interval=lambda a: (-a.upper, -a.lower),
-          whole=_all_whole, simplify=lambda a: a.args[0] if a.op == "neg" else None, cost=0.5)  # fmt: skip
-primitive("div", np.divide, _real(operator.truediv), partials=lambda y, a, b: (1.0 / b, -y * (1.0 / b)),
-          interval=intervals.divide, simplify=_simpler_quotient, cost=5)  # fmt: skip
-primitive("abs", np.abs, abs, partials=lambda _, a: (where(a < 0.0, -1.0, 1.0),), interval=intervals.absolute,
-          whole=_all_whole, simplify=lambda a: a if a.lower >= 0 else abs(a.args[0]) if a.op == "neg" else None)  # fmt: skip
-primitive("pow", np.power, lambda a, b: external.libm("pow", a, b),
-          partials=lambda y, a, b: (times(b, a ** (b - 1.0)), times(y, log(a))),
-          interval=lambda a, b: (TINY if a.lower > 0 else 0.0 if a.lower == 0 else -math.inf, math.inf),
-          whole=lambda a, b: a.whole and b.whole and b.lower >= 0, simplify=_simpler_power, cost=250)  # fmt: skip
+primitive(
+    "neg",
+    np.negative,
+    _real(operator.neg),
+    partials=lambda *_: (-1.0,),
+    interval=lambda a: (-a.upper, -a.lower),
+    whole=_all_whole,
+    simplify=lambda a: a.args[0] if a.op == "neg" else None,
+    cost=0.5,
+)
+primitive(
+    "div",
+    np.divide,
+    _real(operator.truediv),
+    partials=lambda y, a, b: (1.0 / b, -y * (1.0 / b)),
+    interval=intervals.divide,
+    simplify=_simpler_quotient,
+    cost=5,
+)
+primitive(
+    "abs",
+    np.abs,
+    abs,
+    partials=lambda _, a: (where(a < 0.0, -1.0, 1.0),),
+    interval=intervals.absolute,
+    whole=_all_whole,
+    simplify=lambda a: a if a.lower >= 0 else abs(a.args[0]) if a.op == "neg" else None,
+)
+primitive(
+    "pow",
+    np.power,
+    lambda a, b: external.libm("pow", a, b),
+    partials=lambda y, a, b: (times(b, a ** (b - 1.0)), times(y, log(a))),
+    interval=lambda a, b: (TINY if a.lower > 0 else 0.0 if a.lower == 0 else -math.inf, math.inf),
+    whole=lambda a, b: a.whole and b.whole and b.lower >= 0,
+    simplify=_simpler_power,
+    cost=250,
+)
 
-times = primitive("times", lambda a, b: np.where((a == 0) | (b == 0), 0.0, a * b), expand=_expand_times,
-                  simplify=_simpler_times, cost=2, **_PRODUCT)  # fmt: skip
+times = primitive(
+    "times",
+    lambda a, b: np.where((a == 0) | (b == 0), 0.0, a * b),
+    expand=_expand_times,
+    simplify=_simpler_times,
+    cost=2,
+    **_PRODUCT,
+)
 """The product in which 0 times anything, even infinity, is 0."""
 
 
@@ -130,14 +180,20 @@ def _simpler_or(a: Expr, b: Expr) -> Any:
 
 
 _test("lt", np.less, _real(operator.lt), lambda a, b: 1.0 if a.upper < b.lower else 0.0 if a.lower >= b.upper else None)
-_test("le", np.less_equal, _real(operator.le), lambda a, b: 1.0 if a.upper <= b.lower else 0.0 if a.lower > b.upper else None)  # fmt: skip
+_test(
+    "le",
+    np.less_equal,
+    _real(operator.le),
+    lambda a, b: 1.0 if a.upper <= b.lower else 0.0 if a.lower > b.upper else None,
+)
 _test("and", np.logical_and, lambda a, b: cast(a, "b") & cast(b, "b"), _simpler_and)
 _test("or", np.logical_or, lambda a, b: cast(a, "b") | cast(b, "b"), _simpler_or)
 _test("is_zero", lambda a: a == 0, lambda a: a == 0.0)  # never simplified, since a positive number can underflow
 equal = _test("eq", np.equal, _real(operator.eq), lambda a, b: 0.0 if a.upper < b.lower or b.upper < a.lower else None)
 is_nan = _test("is_nan", np.isnan, _real(lambda a: a != a), lambda a: 0.0 if a.finite else None)
-is_whole = _test("is_whole", lambda a: a == np.floor(a), lambda a: intrinsic("floor", a) == a,
-                 lambda a: 1.0 if a.whole else None)  # fmt: skip
+is_whole = _test(
+    "is_whole", lambda a: a == np.floor(a), lambda a: intrinsic("floor", a) == a, lambda a: 1.0 if a.whole else None
+)
 
 
 def _simpler_choice(condition: Expr, yes: Expr, no: Expr) -> Any:
@@ -156,25 +212,55 @@ where = primitive("where", np.where, builder.select, **_CHOICE)
 branch = primitive("branch", np.where, builder.select, **_CHOICE)
 """`where`, for sides so slow that machine code should compute only the chosen one."""
 
-require = primitive("require", lambda c: np.where(c, 0.0, -np.inf), lambda c: builder.select(c, 0.0, -math.inf),
-                    partials=lambda *_: (0.0,), interval=lambda _: (-math.inf, 0.0))  # fmt: skip
+require = primitive(
+    "require",
+    lambda c: np.where(c, 0.0, -np.inf),
+    lambda c: builder.select(c, 0.0, -math.inf),
+    partials=lambda *_: (0.0,),
+    interval=lambda _: (-math.inf, 0.0),
+)
 """The log density of a constraint: 0 where it holds, and minus infinity elsewhere."""
-check = primitive("check", lambda c: np.where(c, 0.0, np.nan), lambda c: builder.select(c, 0.0, math.nan),
-                  partials=lambda *_: (0.0,))  # fmt: skip
+check = primitive(
+    "check", lambda c: np.where(c, 0.0, np.nan), lambda c: builder.select(c, 0.0, math.nan), partials=lambda *_: (0.0,)
+)
 """0 where a condition on parameters holds, and NaN elsewhere."""
 
-maximum = primitive("max", np.maximum, _real(lambda a, b: builder.select(a != a, a, builder.larger(a, b))),
-                    partials=lambda _, a, b: (a > b, a <= b), whole=_all_whole, cost=2,
-                    interval=lambda a, b: (max(a.lower, b.lower), max(a.upper, b.upper)),
-                    simplify=lambda a, b: a if a.lower >= b.upper else b if b.lower >= a.upper else None)  # fmt: skip
-minimum = primitive("min", np.minimum, _real(lambda a, b: builder.select(a != a, a, builder.smaller(a, b))),
-                    partials=lambda _, a, b: (a < b, a >= b), whole=_all_whole, cost=2,
-                    interval=lambda a, b: (min(a.lower, b.lower), min(a.upper, b.upper)),
-                    simplify=lambda a, b: a if a.upper <= b.lower else b if b.upper <= a.lower else None)  # fmt: skip
-floor = primitive("floor", np.floor, lambda a: intrinsic("floor", a), interval=increasing(np.floor),
-                  whole=lambda _: True, simplify=lambda a: a if a.whole else None)  # fmt: skip
-sqrt = primitive("sqrt", np.sqrt, lambda a: intrinsic("sqrt", a), partials=lambda y, _: (0.5 * (1.0 / y),),
-                 interval=intervals.square_root, cost=9)  # fmt: skip
+maximum = primitive(
+    "max",
+    np.maximum,
+    _real(lambda a, b: builder.select(a != a, a, builder.larger(a, b))),
+    partials=lambda _, a, b: (a > b, a <= b),
+    whole=_all_whole,
+    cost=2,
+    interval=lambda a, b: (max(a.lower, b.lower), max(a.upper, b.upper)),
+    simplify=lambda a, b: a if a.lower >= b.upper else b if b.lower >= a.upper else None,
+)
+minimum = primitive(
+    "min",
+    np.minimum,
+    _real(lambda a, b: builder.select(a != a, a, builder.smaller(a, b))),
+    partials=lambda _, a, b: (a < b, a >= b),
+    whole=_all_whole,
+    cost=2,
+    interval=lambda a, b: (min(a.lower, b.lower), min(a.upper, b.upper)),
+    simplify=lambda a, b: a if a.upper <= b.lower else b if b.upper <= a.lower else None,
+)
+floor = primitive(
+    "floor",
+    np.floor,
+    lambda a: intrinsic("floor", a),
+    interval=increasing(np.floor),
+    whole=lambda _: True,
+    simplify=lambda a: a if a.whole else None,
+)
+sqrt = primitive(
+    "sqrt",
+    np.sqrt,
+    lambda a: intrinsic("sqrt", a),
+    partials=lambda y, _: (0.5 * (1.0 / y),),
+    interval=intervals.square_root,
+    cost=9,
+)
 exp = primitive(
     "exp", np.exp, elementary.exp, partials=lambda y, _: (y,), interval=positive(increasing(np.exp)), cost=14
 )
@@ -197,16 +283,38 @@ def _polynomial(name: str, coefficients: Callable[[], Any]) -> Operation:
 
 
 _expm1_series = _polynomial("expm1_series", lambda: [1 / math.factorial(k + 1) for k in range(10)])
-log1p = primitive("log1p", np.log1p, expand=_expand_log1p, partials=lambda _, a: (1.0 / (1.0 + a),),
-                  interval=increasing(np.log1p, -1.0), cost=25)  # fmt: skip
-expm1 = primitive("expm1", np.expm1, expand=lambda a: where(abs(a) < 0.1, a * _expm1_series(a), exp(a) - 1.0),
-                  partials=lambda _, a: (exp(a),), interval=increasing(np.expm1), cost=22)  # fmt: skip
-ilogit = primitive("ilogit", sp.expit, expand=lambda a: where(a >= 0.0, 1.0, exp(-abs(a))) / (1.0 + exp(-abs(a))),
-                   partials=lambda y, _: (y * (1.0 - y),), interval=positive(increasing(sp.expit)), cost=21)  # fmt: skip
-softplus = primitive("softplus", lambda a: np.logaddexp(0.0, a),
-                     expand=lambda a: where(a > 0.0, a, 0.0) + _log1p_unit(exp(-abs(a))),
-                     partials=lambda _, a: (ilogit(a),), cost=28,
-                     interval=lambda a: (0.0, max(a.upper, 0.0) + 1.0))  # fmt: skip
+log1p = primitive(
+    "log1p",
+    np.log1p,
+    expand=_expand_log1p,
+    partials=lambda _, a: (1.0 / (1.0 + a),),
+    interval=increasing(np.log1p, -1.0),
+    cost=25,
+)
+expm1 = primitive(
+    "expm1",
+    np.expm1,
+    expand=lambda a: where(abs(a) < 0.1, a * _expm1_series(a), exp(a) - 1.0),
+    partials=lambda _, a: (exp(a),),
+    interval=increasing(np.expm1),
+    cost=22,
+)
+ilogit = primitive(
+    "ilogit",
+    sp.expit,
+    expand=lambda a: where(a >= 0.0, 1.0, exp(-abs(a))) / (1.0 + exp(-abs(a))),
+    partials=lambda y, _: (y * (1.0 - y),),
+    interval=positive(increasing(sp.expit)),
+    cost=21,
+)
+softplus = primitive(
+    "softplus",
+    lambda a: np.logaddexp(0.0, a),
+    expand=lambda a: where(a > 0.0, a, 0.0) + _log1p_unit(exp(-abs(a))),
+    partials=lambda _, a: (ilogit(a),),
+    cost=28,
+    interval=lambda a: (0.0, max(a.upper, 0.0) + 1.0),
+)
 """log(1 + exp(x))."""
 
 
@@ -214,9 +322,14 @@ def _gap(a: Expr, b: Expr) -> Any:
     return where(equal(a, b), 0.0, a - b)  # two impossible alternatives differ by nothing
 
 
-logaddexp = primitive("logaddexp", np.logaddexp, expand=lambda a, b: where(a > b, a, b) + _log1p_unit(exp(-abs(_gap(a, b)))),
-                      partials=lambda _, a, b: (ilogit(_gap(a, b)), 1.0 - ilogit(_gap(a, b))), cost=30,
-                      simplify=lambda a, b: b if a.is_(-math.inf) else a if b.is_(-math.inf) else None)  # fmt: skip
+logaddexp = primitive(
+    "logaddexp",
+    np.logaddexp,
+    expand=lambda a, b: where(a > b, a, b) + _log1p_unit(exp(-abs(_gap(a, b)))),
+    partials=lambda _, a, b: (ilogit(_gap(a, b)), 1.0 - ilogit(_gap(a, b))),
+    cost=30,
+    simplify=lambda a, b: b if a.is_(-math.inf) else a if b.is_(-math.inf) else None,
+)
 
 
 @cache
@@ -255,10 +368,22 @@ def _log_phi_slope(_: Expr, a: Expr) -> Any:
     return (where(a < 0.0, 1.0, _bell(a)) / where(a < 0.0, tail, 1.0 - tail * _bell(a)) * math.exp(-_LOG_SQRT_2PI),)
 
 
-phi = primitive("phi", sp.ndtr, expand=lambda a: where(a < 0.0, _scaled_tail(a) * _bell(a), 1.0 - _scaled_tail(a) * _bell(a)),
-                partials=lambda _, a: (_bell(a) * math.exp(-_LOG_SQRT_2PI),), interval=positive(increasing(sp.ndtr)), cost=35)  # fmt: skip
-log_phi = primitive("log_phi", sp.log_ndtr, expand=_expand_log_phi, partials=_log_phi_slope,
-                    interval=lambda a: (-HUGE if a.finite else -math.inf, 0.0), cost=55)  # fmt: skip
+phi = primitive(
+    "phi",
+    sp.ndtr,
+    expand=lambda a: where(a < 0.0, _scaled_tail(a) * _bell(a), 1.0 - _scaled_tail(a) * _bell(a)),
+    partials=lambda _, a: (_bell(a) * math.exp(-_LOG_SQRT_2PI),),
+    interval=positive(increasing(sp.ndtr)),
+    cost=35,
+)
+log_phi = primitive(
+    "log_phi",
+    sp.log_ndtr,
+    expand=_expand_log_phi,
+    partials=_log_phi_slope,
+    interval=lambda a: (-HUGE if a.finite else -math.inf, 0.0),
+    cost=55,
+)
 
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 _stirling = _polynomial("stirling", lambda: [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)])
@@ -286,9 +411,14 @@ def _expand_digamma(a: Expr) -> Any:
     return log(x) - inverse * (0.5 + inverse * _stirling_slope(inverse * inverse)) - slope / product
 
 
-lgamma = primitive("lgamma", lambda a: np.where(a >= 0, sp.gammaln(a), np.nan), expand=_expand_lgamma,
-                   partials=lambda _, a: (digamma(a),), interval=lambda a: (-0.13, HUGE if a.lower > 0 and a.finite else math.inf),
-                   cost=55)  # fmt: skip
+lgamma = primitive(
+    "lgamma",
+    lambda a: np.where(a >= 0, sp.gammaln(a), np.nan),
+    expand=_expand_lgamma,
+    partials=lambda _, a: (digamma(a),),
+    interval=lambda a: (-0.13, HUGE if a.lower > 0 and a.finite else math.inf),
+    cost=55,
+)
 digamma = primitive("digamma", sp.psi, expand=_expand_digamma, partials=lambda y, a: differences("digamma", a), cost=40)
 
 

@@ -175,7 +175,12 @@ class _Writer:
     def _padded(self, data: np.ndarray) -> np.ndarray:
         """The last vector may run past the last row."""
         base = data.base
-        if base is not None and data.dtype == base.dtype == float and base.shape == (len(data) + SLACK,) and base.ctypes.data == data.ctypes.data:
+        if (
+            base is not None
+            and data.dtype == base.dtype == float
+            and base.shape == (len(data) + SLACK,)
+            and base.ctypes.data == data.ctypes.data
+        ):
             return base
         if id(data) not in self._tables:
             padded = np.empty(len(data) + SLACK, dtype=float if data.dtype.kind == "f" else np.int32)

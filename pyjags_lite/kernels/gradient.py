@@ -51,8 +51,18 @@ class _Reverse:
         others = np.flatnonzero(self._active & ~space.marks(variables))
         # What is the same in every row gets one adjoint for the whole loop, to be passed back afterwards.
         stages = [item for item in (*forward, *sums) if isinstance(item, Stage)]
-        spare = sum(len({arg for node in walk(out.value for out in stage.outputs) if node.varies
-                         for arg in node.args if arg.args and not arg.varies}) for stage in stages)  # fmt: skip
+        spare = sum(
+            len(
+                {
+                    arg
+                    for node in walk(out.value for out in stage.outputs)
+                    if node.varies
+                    for arg in node.args
+                    if arg.args and not arg.varies
+                }
+            )
+            for stage in stages
+        )
         cells = space.allocate(len(variables) + len(others) + spare)
         self.adjoint = np.full(len(self._active), DUMP)
         self.adjoint[np.concatenate([variables, others])] = cells[: len(cells) - spare]

@@ -61,7 +61,9 @@ class Hoister:
 
     def _drawn(self, draw: Expr, rows: int) -> Expr:
         """Draws come one at a time, so they get a loop of their own, and all around them can use vectors."""
-        args = [load(self._store(x, rows), (x.lower, x.upper), x.whole) if x.varies and x.args else x for x in draw.args]
+        args = [
+            load(self._store(x, rows), (x.lower, x.upper), x.whole) if x.varies and x.args else x for x in draw.args
+        ]
         cells = self._space.allocate(rows)
         self.stages.append(Stage.storing(cells, rebuild(draw, args)))
         return load(cells, (draw.lower, draw.upper), draw.whole)

@@ -11,7 +11,21 @@ import numpy as np
 from ..native.jit import Calls
 from ..plates.steps import VALUE
 from . import hamiltonian
-from .hamiltonian import HALVED, LEAPS, RELIEF_SHARE, ADAPTED, DENSE, DEPTH, JUMPS, LANDINGS, LENGTH, LOG_DENSITY, LOG_STEP, NUTS_SHARE, WARPED
+from .hamiltonian import (
+    ADAPTED,
+    DENSE,
+    DEPTH,
+    HALVED,
+    JUMPS,
+    LANDINGS,
+    LEAPS,
+    LENGTH,
+    LOG_DENSITY,
+    LOG_STEP,
+    NUTS_SHARE,
+    RELIEF_SHARE,
+    WARPED,
+)
 from .metric import Metric, fit_effects, fit_metric, usual_rows
 from .update import Mover
 from .warp import IDENTITY, fit_warps
@@ -49,7 +63,11 @@ class JointMover(Mover):
             "invalid": np.zeros(1, dtype=np.int64),
             "divergences": np.zeros(1, dtype=np.int64),
         }
-        self._calls = calls = fields | native | {"vectors": np.zeros(hamiltonian.VECTORS * padded), "work": np.zeros(1), "flight": np.zeros(8)}
+        self._calls = calls = (
+            fields
+            | native
+            | {"vectors": np.zeros(hamiltonian.VECTORS * padded), "work": np.zeros(1), "flight": np.zeros(8)}
+        )
         for name in ("evaluate", "refresh", "locate", "integrate", "leap", "no_u_turn", "trajectory", "move"):
             calls[name] = getattr(hamiltonian, name)(**calls)
         if update.vetoes:
@@ -115,7 +133,9 @@ class JointMover(Mover):
         self.saved["pool"] = pool = np.concatenate([earlier, history[:: max(1, len(history) // 400)]])[-most:]
         if progress[STAGE] < len(_WINDOWS) - 1:
             settings[[LEAPS, HALVED]] = 0
-        elif stage >= len(_WINDOWS) and settings[HALVED] > _UNEVEN * settings[LEAPS] and self._update.relief.lines.count:
+        elif (
+            stage >= len(_WINDOWS) and settings[HALVED] > _UNEVEN * settings[LEAPS] and self._update.relief.lines.count
+        ):
             settings[RELIEF_SHARE] = settings[RELIEF_SHARE] or 0.5
             self.resume(state)
         if progress[STAGE] >= len(_WINDOWS):

@@ -102,8 +102,15 @@ _SWEEPS: dict[frozenset[int], Driver] = {}
 
 
 class Baseline(Update):
-    def __init__(self, posterior: Posterior, addresses: np.ndarray, equations: list[Equation], reason: str,
-                 random_walk: bool = False, lines: Lines | None = None) -> None:  # fmt: skip
+    def __init__(
+        self,
+        posterior: Posterior,
+        addresses: np.ndarray,
+        equations: list[Equation],
+        reason: str,
+        random_walk: bool = False,
+        lines: Lines | None = None,
+    ) -> None:
         self._posterior, self.addresses, self.reason = posterior, addresses, reason
         self.lines = lines = lines or lines_for(posterior, addresses, equations)
         first, alone = lines.cells.starts, lines.cells.counts == 1
@@ -131,7 +138,11 @@ class Baseline(Update):
     def tuning(self) -> dict[str, np.ndarray]:
         """What a chain carries for this update, as it is at the start."""
         counts = {name: np.zeros(self.lines.count, dtype=np.int64) for name in ("accepted", "invalid")}
-        return counts | {"width": np.where(self.lines.whole, 3.0, 1.0), "tuned": np.zeros(1), "proposed": np.zeros(1, dtype=np.int64)}
+        return counts | {
+            "width": np.where(self.lines.whole, 3.0, 1.0),
+            "tuned": np.zeros(1),
+            "proposed": np.zeros(1, dtype=np.int64),
+        }
 
     def bind(self, saved: dict[str, np.ndarray]) -> Call:
         return self._walker.bind(_sweep(frozenset(self.methods.tolist())), method=self.methods, **saved)

@@ -73,9 +73,19 @@ class Cones:
         read = np.append(graph.addresses, -1)[place] == addresses
         ends, children = graph.children()
         found, size = np.empty(_CHUNK + graph.rows + 1, dtype=np.int64), np.zeros(1, dtype=np.int64)
-        walk = _walk(moves=count, rows=graph.rows, rank=rank, ends=ends, children=children, found=found, count=size,
-                     first_seed=np.searchsorted(move[read], np.arange(count + 1)), seeds=place[read] + graph.first_address,
-                     stamp=np.full(graph.size + 1, -1), stack=np.empty(graph.size + 1, dtype=np.int64))  # fmt: skip
+        walk = _walk(
+            moves=count,
+            rows=graph.rows,
+            rank=rank,
+            ends=ends,
+            children=children,
+            found=found,
+            count=size,
+            first_seed=np.searchsorted(move[read], np.arange(count + 1)),
+            seeds=place[read] + graph.first_address,
+            stamp=np.full(graph.size + 1, -1),
+            stack=np.empty(graph.size + 1, dtype=np.int64),
+        )
         chunks, done, total = [np.zeros((0, 4), dtype=np.int32)], 0, 0
         while done < count:
             done = int(walk(np.zeros(1), None, done))
@@ -87,9 +97,11 @@ class Cones:
             ends_at = row[np.append(starts[1:], len(row))[: len(starts)] - 1] + 1
             chunks.append(np.column_stack([move[starts], step[starts], row[starts], ends_at]).astype(np.int32))
             if (total := total + len(starts)) > _MOST_RUNS:
-                raise ModelError(f"Updating these unknowns one at a time would take more than {_MOST_RUNS:,} steps a sweep, "
-                                 "because each feeds a long chain of deterministic nodes.",
-                                 hint="Make the chain stochastic: x[t] ~ dnorm(x[t-1], tau), not x[t] <- x[t-1] + e[t].")  # fmt: skip
+                raise ModelError(
+                    f"Updating these unknowns one at a time would take more than {_MOST_RUNS:,} steps a sweep, "
+                    "because each feeds a long chain of deterministic nodes.",
+                    hint="Make the chain stochastic: x[t] ~ dnorm(x[t-1], tau), not x[t] <- x[t-1] + e[t].",
+                )
         move, step, start, end = np.concatenate(chunks).T
         self.runs = np.column_stack([step, start, end]).ravel()
         self.first = np.searchsorted(move, np.arange(count + 1))
@@ -111,8 +123,15 @@ class Cones:
         )
 
     def fields(self) -> dict[str, Any]:
-        return {"kernels": self.kernels, "runs": self.runs, "first_run": self.first, "first_term": self.terms,
-                "refresh": self.refresh, "refreshes": len(self.refresh) // 3, "cost": self.cost}  # fmt: skip
+        return {
+            "kernels": self.kernels,
+            "runs": self.runs,
+            "first_run": self.first,
+            "first_term": self.terms,
+            "refresh": self.refresh,
+            "refreshes": len(self.refresh) // 3,
+            "cost": self.cost,
+        }
 
 
 def _recursive(program: Program) -> np.ndarray:

@@ -26,8 +26,14 @@ from .update import Declined, Mover, Update, costed
 class Conjugate(Update):
     """Adds up each function's coefficient for each node, then draws. `draw` turns those sums into new values."""
 
-    def __init__(self, posterior: Posterior, method: str, addresses: np.ndarray, forms: list[tuple[int, Form]],
-                 draw: Callable[[Conjugate], list[Stage]]) -> None:  # fmt: skip
+    def __init__(
+        self,
+        posterior: Posterior,
+        method: str,
+        addresses: np.ndarray,
+        forms: list[tuple[int, Form]],
+        draw: Callable[[Conjugate], list[Stage]],
+    ) -> None:
         self.posterior, self.method, self.addresses, self._forms, self._draw = posterior, method, addresses, forms, draw
         self.reason = f"its conditional density is that of a {method.removeprefix('conjugate ')} distribution"
         self.steps: list[Stage] = []
@@ -102,8 +108,13 @@ def scalar(posterior: Posterior, addresses: np.ndarray) -> Conjugate | Declined:
     powers = [basis for basis in bases if not isinstance(basis, str)]
 
     def made(method: str, draw: Callable[[Callable[[Basis], Expr]], Expr]) -> Conjugate:
-        return Conjugate(posterior, f"conjugate {method}", addresses, forms,
-                         lambda update: [Stage.storing(addresses, draw(lambda basis: update.coefficient(basis, addresses)))])  # fmt: skip
+        return Conjugate(
+            posterior,
+            f"conjugate {method}",
+            addresses,
+            forms,
+            lambda update: [Stage.storing(addresses, draw(lambda basis: update.coefficient(basis, addresses)))],
+        )
 
     if 2.0 in bases and bases <= {1.0, 2.0}:
 

@@ -146,9 +146,17 @@ class GaussianBlock(Update):
                 )
             stages.append(Stage(rows, tuple(outputs)))
         kernel = Kernel(self._posterior.fuser.arrange(stages))
-        return {"derivatives": kernel.call, "gradient": int(cells[0]), "factor": int(cells[size]), "size": size,
-                "first": np.append(first, len(row)), "row": row, "target": np.append(target, 0).astype(np.int32),
-                "addresses": self.addresses[np.argsort(place)], "cost": kernel.cost + 45.0 * size + 8 * len(row) + 3 * len(target)}  # fmt: skip
+        return {
+            "derivatives": kernel.call,
+            "gradient": int(cells[0]),
+            "factor": int(cells[size]),
+            "size": size,
+            "first": np.append(first, len(row)),
+            "row": row,
+            "target": np.append(target, 0).astype(np.int32),
+            "addresses": self.addresses[np.argsort(place)],
+            "cost": kernel.cost + 45.0 * size + 8 * len(row) + 3 * len(target),
+        }
 
     def mover(self) -> Mover:
         invalid = np.zeros(1, dtype=np.int64)

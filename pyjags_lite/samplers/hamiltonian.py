@@ -49,7 +49,20 @@ LEAPS, HALVED, RELIEF_SHARE, OWN_COST, RELIEF_COST, SETTINGS = range(11, 17)
 SIZE, COS, SIN, DENSITY, HEIGHT = range(5)
 # The vectors in `vectors`. A point is a position followed by its gradient; the ends of a tree also have a momentum.
 # A subtree on the stack is its first momentum, its last, and the sum of them all.
-POSITION, FORCE, MOMENTUM, WARP, SLOPE, CURVE, LEFT, RIGHT, PROPOSAL, BEFORE, AFTER, STACK = 0, 1, 2, 3, 4, 5, 6, 9, 12, 14, 17, 20
+POSITION, FORCE, MOMENTUM, WARP, SLOPE, CURVE, LEFT, RIGHT, PROPOSAL, BEFORE, AFTER, STACK = (
+    0,
+    1,
+    2,
+    3,
+    4,
+    5,
+    6,
+    9,
+    12,
+    14,
+    17,
+    20,
+)
 VECTORS = STACK + 3 * (MOST_DEPTH + 2)
 
 
@@ -116,7 +129,9 @@ def evaluate(s: Fields) -> Any:
     density = Variable(s.density(FIRST))
     with when((bent > 0) & ((FIRST & VALUE) != 0)):
         density.value += elementary.log(math.prod(stretch.value.lane(k) for k in range(LANES)))
-    s.work[0] += select((FIRST & GRADIENT) != 0, s.gradient_cost, s.value_cost) + (dense + 2) * s.padded * 0.2 + 12.0 * bent
+    s.work[0] += (
+        select((FIRST & GRADIENT) != 0, s.gradient_cost, s.value_cost) + (dense + 2) * s.padded * 0.2 + 12.0 * bent
+    )
     with when((FIRST & GRADIENT) != 0):
         gradient = STATE + s.gradient
         with _blocks(s) as i:
@@ -268,7 +283,11 @@ def _merge(s: Fields, at: Value | int) -> Value:
     vectors, dots = [_vector(s, at + k) for k in range(6)], [_zero() for _ in range(6)]
     with _blocks(s) as i:
         first, last, total, next_first, next_last, next_total = (_get(vector, i) for vector in vectors)
-        spans = ((total + next_total, first, next_last), (total + next_first, first, next_first), (last + next_total, last, next_last))
+        spans = (
+            (total + next_total, first, next_last),
+            (total + next_first, first, next_first),
+            (last + next_total, last, next_last),
+        )
         for dot, product in zip(dots, (span * end for span, *ends in spans for end in ends), strict=True):
             dot.value += product
         vectors[1][i], vectors[2][i] = next_last, total + next_total

@@ -33,7 +33,15 @@ class Joint(Update):
     accepted on those terms, and single-site moves now and then reach the states that the proposal cannot.
     """
 
-    def __init__(self, posterior: Posterior, plates: list[Nodes], latent: Redraw | None, equations: list[Equation], alone: bool, vetoes: Sequence[Stage] = ()) -> None:
+    def __init__(
+        self,
+        posterior: Posterior,
+        plates: list[Nodes],
+        latent: Redraw | None,
+        equations: list[Equation],
+        alone: bool,
+        vetoes: Sequence[Stage] = (),
+    ) -> None:
         self.posterior, self._plates, self._latent, self.alone = posterior, plates, latent, alone
         self._equations, self.vetoes = equations, vetoes
         self._continuous = np.concatenate([nodes.unknowns for nodes in plates])
@@ -68,10 +76,19 @@ class Joint(Update):
         self.constrain = Kernel(Fuser(space, kept).computing([self._continuous]))
         inverse = [part for x in transform.unconstrain for part in posterior.fuser.inlined(x)]
         self.unconstrain = Kernel(posterior.fuser.arrange(inverse))
-        return {"size": transform.size, "padded": len(transform.free), "free": int(transform.free[0]), "gradient": int(self.gradient[0]),
-                "density": self.density.call, "constrain": self.constrain.call, "unconstrain": self.unconstrain.call,
-                "value_cost": 10.0 + sum(map(cost, self.program)), "gradient_cost": float(self.density.cost),
-                "placing_cost": float(self.constrain.cost), "alone": int(self.alone)}  # fmt: skip
+        return {
+            "size": transform.size,
+            "padded": len(transform.free),
+            "free": int(transform.free[0]),
+            "gradient": int(self.gradient[0]),
+            "density": self.density.call,
+            "constrain": self.constrain.call,
+            "unconstrain": self.unconstrain.call,
+            "value_cost": 10.0 + sum(map(cost, self.program)),
+            "gradient_cost": float(self.density.cost),
+            "placing_cost": float(self.constrain.cost),
+            "alone": int(self.alone),
+        }
 
     @cached_property
     def most_dense(self) -> int:
@@ -96,11 +113,19 @@ class Joint(Update):
     def veto_fields(self) -> dict[str, Any]:
         assert self._latent
         veto, redraw = Kernel(self.posterior.fuser.arrange([], self.vetoes)), self._latent.kernel
-        return {"veto": veto.call, "redraw": redraw.call, "veto_cost": 2 * veto.cost + redraw.cost + 3 * len(self.addresses), "addresses": self.addresses, "count": len(self.addresses)}
+        return {
+            "veto": veto.call,
+            "redraw": redraw.call,
+            "veto_cost": 2 * veto.cost + redraw.cost + 3 * len(self.addresses),
+            "addresses": self.addresses,
+            "count": len(self.addresses),
+        }
 
     def relief_calls(self, saved: dict[str, np.ndarray]) -> Calls:
         with self.posterior.space.lock:
-            return Calls([*([self._latent.mover().call] if self._latent and not self.vetoes else []), self.relief.bind(saved)])
+            return Calls(
+                [*([self._latent.mover().call] if self._latent and not self.vetoes else []), self.relief.bind(saved)]
+            )
 
     def mover(self) -> Mover:
         return JointMover(self)

@@ -160,9 +160,7 @@ class Marginal:
             chosen = space.marks(addresses[members])
             own = [x.take(rows) for x in factors if len(rows := np.flatnonzero(chosen[x.addresses[0]]))]
             above = np.where(parent[members] < 0, -1, np.searchsorted(members, parent[members]))
-            self.forests.append(
-                _Forest(space, addresses[members], above, depth[members], counts[members], own)
-            )
+            self.forests.append(_Forest(space, addresses[members], above, depth[members], counts[members], own))
 
     def steps(self, fuser: Fuser) -> list[Stage]:
         return [stage for forest in self.forests for stage in forest.steps(fuser)]
@@ -179,7 +177,15 @@ def _possible(weight: Expr) -> Expr:
 class _Forest:
     """Trees whose nodes have `counts` values each. Trees with equal data and parents are worked out once."""
 
-    def __init__(self, space: Space, addresses: np.ndarray, parent: np.ndarray, depth: np.ndarray, counts: np.ndarray, factors: list[Factor]) -> None:
+    def __init__(
+        self,
+        space: Space,
+        addresses: np.ndarray,
+        parent: np.ndarray,
+        depth: np.ndarray,
+        counts: np.ndarray,
+        factors: list[Factor],
+    ) -> None:
         self._space, self.addresses, self._parent = space, addresses, parent
         self._lowest, self._highest = space.lower[addresses], space.lower[addresses] + counts - 1
         self._values = values = int(counts.max())
@@ -274,7 +280,11 @@ class _Forest:
             nodes, rest, parts = self._nodes(factor)[0], [], [const(0.0), const(0.0)]
             for atom, weight in linear(factor.value).items():
                 form = separate(atom, marked) if len(factor.leaves) == 1 else None
-                if form is None or set(form) - {None, (factor.leaves[0], 1.0)} or not all(x.finite for x in form.values()):
+                if (
+                    form is None
+                    or set(form) - {None, (factor.leaves[0], 1.0)}
+                    or not all(x.finite for x in form.values())
+                ):
                     rest.append((atom, weight))
                     continue
                 for key, value in form.items():

@@ -40,9 +40,17 @@ class Lines:
 
     def fields(self) -> dict[str, Any]:
         first = np.append(self.cells.starts, len(self.steps))
-        return {"moves": self.count, "first": first, "addresses": self.cells.addresses, "steps": self.steps,
-                "whole": self.whole.astype(np.int64), "lower": self.lower, "upper": self.upper,
-                "line": np.zeros(8), "origin": np.zeros(3 * self.cells.counts.max(initial=1))}  # fmt: skip
+        return {
+            "moves": self.count,
+            "first": first,
+            "addresses": self.cells.addresses,
+            "steps": self.steps,
+            "whole": self.whole.astype(np.int64),
+            "lower": self.lower,
+            "upper": self.upper,
+            "line": np.zeros(8),
+            "origin": np.zeros(3 * self.cells.counts.max(initial=1)),
+        }
 
 
 def lines_for(posterior: Posterior, addresses: np.ndarray, equations: list[Equation]) -> Lines:

@@ -32,7 +32,10 @@ def _geometric_mean(draws: np.ndarray, gradients: np.ndarray) -> np.ndarray:
     size = np.sqrt(_squares(draws))
     # A coordinate that only a constraint informs has no gradient, and keeps the spread of its draws.
     floor = np.where(np.sqrt(_squares(gradients)) > 1e-6 * size, 1e-9 * size, size)
-    x, g = (np.linalg.qr(np.vstack([rows, np.diag(ridge)]), mode="r") for rows, ridge in ((draws, 1e-9 * size), (gradients, floor)))
+    x, g = (
+        np.linalg.qr(np.vstack([rows, np.diag(ridge)]), mode="r")
+        for rows, ridge in ((draws, 1e-9 * size), (gradients, floor))
+    )
     _, values, vectors = np.linalg.svd(x @ g.T)
     return np.linalg.qr(np.linalg.solve(g, vectors.T * np.sqrt(values)).T, mode="r")
 

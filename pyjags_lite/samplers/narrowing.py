@@ -34,7 +34,9 @@ def narrow(space: Space, terms: Sequence[Term], unknowns: np.ndarray) -> np.ndar
         counts = np.broadcast_to(weight, rows) > 0
         addresses, sign = column(node, rows)[counts], 1.0 if below else -1.0
         edge = sign * column(bound, rows)[counts]
-        inward = np.where(space.whole[addresses], np.floor(edge) + 1 if strict else np.ceil(edge), np.nextafter(edge, math.inf))
+        inward = np.where(
+            space.whole[addresses], np.floor(edge) + 1 if strict else np.ceil(edge), np.nextafter(edge, math.inf)
+        )
         moved = edge > sign * (lower if below else upper)[addresses] - space.whole[addresses]
         (np.maximum if below else np.minimum).at(lower if below else upper, addresses[moved], sign * inward[moved])
     changed = unknowns[(lower[unknowns] > space.lower[unknowns]) | (upper[unknowns] < space.upper[unknowns])]

@@ -82,7 +82,9 @@ class Planner:
         posterior = self._posterior
         if has_cuts(posterior):
             return [Candidate(lambda: Plan(cut_updates(posterior, lambda x: Planner(x, self._asked).sweep())))]
-        if len(_addresses(self._open)) == len(posterior.unknowns) and not isinstance(table := tabulate(posterior), Declined):
+        if len(_addresses(self._open)) == len(posterior.unknowns) and not isinstance(
+            table := tabulate(posterior), Declined
+        ):
             return [Candidate(lambda: Plan([table]))]
         if not self._joinable:
             return [Candidate(self._gibbs)]
@@ -91,7 +93,9 @@ class Planner:
         hope = 0.6 / ((0.8 if size <= 12 else 6.0) * posterior.cost + 30 * size + 300)
         joints = [Candidate(lambda: self._joint(self._smooth), lambda rate, _: hope > 1.3 * rate)] * bool(self._smooth)
         if len(_addresses(self._smooth)) < len(_addresses(self._joinable)):
-            joints.append(Candidate(lambda: self._joint(self._joinable), lambda rate, each: hope > 5 * rate and each < 0.1))
+            joints.append(
+                Candidate(lambda: self._joint(self._joinable), lambda rate, each: hope > 5 * rate and each < 0.1)
+            )
         if "nuts" in (self._asked[x.variable.name] for x in self._joinable):
             return joints[-1:]
         if proposals := self._vetoed():
@@ -101,7 +105,11 @@ class Planner:
         inexact = len(_addresses(self._conjugates[1]))
         if not self._smooth or inexact <= min(3, size // 5):
             return [Candidate(self._gibbs), *joints]
-        return [joints[0], Candidate(self._gibbs, lambda _, each: each < (0.2 if inexact <= 3 < size else 0.01)), *joints[1:]]
+        return [
+            joints[0],
+            Candidate(self._gibbs, lambda _, each: each < (0.2 if inexact <= 3 < size else 0.01)),
+            *joints[1:],
+        ]
 
     @cached_property
     def _discrete(self) -> np.ndarray:
@@ -136,8 +144,13 @@ class Planner:
             return self._joint(self._smooth, latent, [within, *(term.stage for term in only(posterior.terms, ties))])
 
         wider = min(MOST_VALUES, 4 * window)
-        open_ended = wider > window and len(summable(relaxed, self._discrete, wider)) == len(addresses) > len(summable(relaxed, self._discrete))
-        return [Candidate(lambda: plan(window)), *[Candidate(lambda: plan(wider), lambda _, each: each < 0.1)] * open_ended]
+        open_ended = wider > window and len(summable(relaxed, self._discrete, wider)) == len(addresses) > len(
+            summable(relaxed, self._discrete)
+        )
+        return [
+            Candidate(lambda: plan(window)),
+            *[Candidate(lambda: plan(wider), lambda _, each: each < 0.1)] * open_ended,
+        ]
 
     @cached_property
     def _joinable(self) -> list[Nodes]:

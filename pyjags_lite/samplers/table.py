@@ -56,10 +56,16 @@ class Table(Update):
         states, scores = posterior.space.lower[self.addresses] + places, np.empty(count)
         density = compile_program(posterior.fuser.arrange([], [term.stage for term in posterior.terms]))
         fields = {"addresses": self.addresses, "size": len(self.addresses)}
-        _score_all(**fields, states=states.ravel(), count=count, scores=scores, density=density)(posterior.space.state())
+        _score_all(**fields, states=states.ravel(), count=count, scores=scores, density=density)(
+            posterior.space.state()
+        )
         possible = np.flatnonzero(np.isfinite(scores))
         weights = np.cumsum(np.exp(scores[possible] - scores[possible].max()))
-        return fields | {"states": states[possible].ravel(), "count": len(possible), "cumulative": weights / weights[-1]}
+        return fields | {
+            "states": states[possible].ravel(),
+            "count": len(possible),
+            "cumulative": weights / weights[-1],
+        }
 
     def mover(self) -> Mover:
         return Mover(_draw(**self._fields))

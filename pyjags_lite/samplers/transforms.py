@@ -99,8 +99,10 @@ class Transform:
             if nodes.shape is None:
                 some = restrict(nodes, rows)
                 # The fixed ends may be the tighter ones, where the nodes are censored.
-                ends = [tighter(fixed, moving) if not moving.constant and self._visible(moving, len(rows)) else fixed
-                        for moving, fixed, tighter in zip(some.ends(), ends, (maximum, minimum), strict=True)]  # fmt: skip
+                ends = [
+                    tighter(fixed, moving) if not moving.constant and self._visible(moving, len(rows)) else fixed
+                    for moving, fixed, tighter in zip(some.ends(), ends, (maximum, minimum), strict=True)
+                ]
                 prior = self._prior(some)
             low, high = (None if end.constant and not end.finite else end for end in ends)
             if (

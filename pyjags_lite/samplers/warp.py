@@ -46,7 +46,11 @@ def _designs() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The levels fitted, the terms at their normal scores, and the least-squares map for each usable set of terms."""
     levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
     terms = np.column_stack([warp(ndtri(levels), np.eye(7)[0] + np.eye(7)[k] + 1e-300)[0] for k in range(1, 7)])
-    usable = [np.array([1, *x], dtype=bool) for x in product((0, 1), repeat=5) if (x[0] or x[2]) and (x[1] or x[3]) and sum(x) <= 3]
+    usable = [
+        np.array([1, *x], dtype=bool)
+        for x in product((0, 1), repeat=5)
+        if (x[0] or x[2]) and (x[1] or x[3]) and sum(x) <= 3
+    ]
     return levels, terms, np.array([np.linalg.pinv(terms * used) * used[:, None] for used in usable])
 
 
@@ -57,7 +61,9 @@ def fit_warps(draws: np.ndarray, gradients: np.ndarray) -> np.ndarray:
     """
     parameters = np.tile(IDENTITY[:, None], draws.shape[1])
     before = draws.std(axis=0) * gradients.std(axis=0)
-    odd = np.flatnonzero((before > 1.02) | (abs(((draws - draws.mean(axis=0)) ** 3).mean(axis=0)) > 0.35 * draws.std(axis=0) ** 3))
+    odd = np.flatnonzero(
+        (before > 1.02) | (abs(((draws - draws.mean(axis=0)) ** 3).mean(axis=0)) > 0.35 * draws.std(axis=0) ** 3)
+    )
     if not len(odd):
         return parameters
     levels, terms, solvers = _designs()
