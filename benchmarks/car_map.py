@@ -45,7 +45,8 @@ if __name__ == "__main__":
             warn=False,
         )
         found = fit.diagnostics
+        seconds = time.process_time() - start
         print(
-            f"{name}: {time.process_time() - start:.0f} CPU seconds, R-hat {found.max_rhat:.3f}, ESS {found.min_ess:.0f}",
+            f"{name}: {seconds:.0f} CPU seconds, R-hat {found.max_rhat:.3f}, ESS {found.min_ess:.0f}",
             flush=True,
         )

@@ -40,7 +40,7 @@ def fit_model(
     try:
         with inputs.hinting(), _workers(executor, options["n_jobs"]) as workers:
             fit = jags(**arguments, parameters_to_save=saved or None, running=averaged, executor=workers, warn=False)
-    except (KeyboardInterrupt, OutOfTime, ModelError) as stop:
+    except BaseException as stop:
         checkpoint = options["checkpoint"]
         if (so_far := getattr(stop, "fit", None)) is not None:
             try:
@@ -49,9 +49,9 @@ def fit_model(
                         note(f"The draws so far are in {results.write_partial(so_far, apart=bool(checkpoint))}.")
             finally:
                 _show(so_far, all_rows)
-        elif not isinstance(stop, ModelError):
+        elif isinstance(stop, KeyboardInterrupt | OutOfTime):
             note("No draws had been kept yet.")
-        if checkpoint and not isinstance(stop, ModelError):
+        if checkpoint and isinstance(stop, KeyboardInterrupt | OutOfTime):
             note(f"The same command carries on from {checkpoint}.")
         raise
     try:

@@ -7,6 +7,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -83,7 +84,7 @@ def attending() -> Iterator[None]:
             sys.exit(FAULT)
         except BrokenPipeError:
             raise  # Click ends quietly
-        except (OSError, MemoryError) as error:
+        except (OSError, MemoryError, BrokenExecutor) as error:
             note(str(error) or "There is not enough memory.", "Error", "red")
             sys.exit(FAULT)
         except OutOfTime as error:

@@ -149,7 +149,9 @@ def _block(scope: Scope, node: ast.Index, variable: Variable, subscripts: list[A
     cells, owner, dims = select(variable.shape, subscripts, first)
     if offsets.any():
         cells += offsets[first][owner]
-    return Tensor(scope.names.space, _read(scope, variable, cells, first.astype(np.int32)[owner], node), dims, which).dropped()
+    return Tensor(
+        scope.names.space, _read(scope, variable, cells, first.astype(np.int32)[owner], node), dims, which
+    ).dropped()
 
 
 def _read(scope: Scope, variable: Variable, cells: np.ndarray, rows: np.ndarray, node: ast.Expression) -> Expr:

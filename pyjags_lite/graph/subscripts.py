@@ -79,7 +79,7 @@ def select(shape: tuple[int, ...], axes: list[Axis], rows: np.ndarray) -> tuple[
     for axis, stride in zip(axes, strides(shape), strict=True):
         if axis.counts is not None:
             remaining -= 1
-            place, subscript = np.divmod(place, axis.counts[rows][owner]) if remaining else (0, place)
+            place, subscript = np.divmod(place, axis.counts[rows][owner]) if remaining else (place, place)
             cells += (subscript if axis.table is None else axis.at(rows[owner], subscript) - 1) * stride
     return cells, owner, dims
 

@@ -52,7 +52,7 @@ def cut_updates(posterior: Posterior, sweep_of: Callable[[Posterior], list[Updat
 
 
 def _modules(posterior: Posterior, plates: list[Nodes], free: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Labels for the addresses, and for the rows of each plate, that are equal where some density ties them together."""
+    """Labels for the addresses, and for the rows of each plate, equal where some density ties them together."""
     from scipy.sparse import coo_array, csgraph
 
     space = posterior.space

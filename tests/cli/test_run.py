@@ -158,6 +158,12 @@ def test_a_checkpointed_run_carries_on_after_its_time_ran_out(command):
     assert command(line).stdout == command(f"{RUN} --n-iter 400").stdout
 
 
+def test_chains_in_other_processes_give_the_same_draws(command):
+    line = f"{RUN} --n-iter 200"
+    words = [sys.executable, "-m", "pyjags_lite", *line.split(), "--executor", "processes"]
+    assert subprocess.run(words, capture_output=True, text=True, check=True).stdout == command(line).stdout
+
+
 def test_check_goes_as_far_as_the_data_allow(command):
     assert "must have g, n" in command("check m.bug").stdout
     result = command("check m.bug d.csv --set n=4 --graph g.svg")
