@@ -58,7 +58,7 @@ class ModelError(Exception):
         self.message, self.span, self.hint = message, span, hint
 
     def __str__(self) -> str:
-        return "\n".join(filter(None, [self.message, self.span and self.span.display(), self.hint]))
+        return "\n".join(filter(None, [self.message, self.span.display() if self.span else "", self.hint]))
 
 
 class OutOfTime(Exception):

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..engine import memory
 from ..engine.chain import Chain
+from ..engine.inits import given_values
 from ..engine.machine import Machine
 from ..engine.methods import Samplers, samplers_of
 from ..engine.monitor import default_names
@@ -89,7 +90,7 @@ class Model:
 
     def _started(self, initial: Sequence[Dataset]) -> list[Chain]:
         machine, rng, chains = self._machine, stream(self.seed, 1), []
-        given = {each: machine.starter.given(each.arrays()) for each in dict.fromkeys(initial)}
+        given = {each: given_values(machine.posterior, each.arrays()) for each in dict.fromkeys(initial)}
         phase = rng.random(len(machine.posterior.unknowns))
         for k, each in enumerate(initial):
             state = machine.starter.find(given[each], 2 * ((phase + k / len(initial)) % 1) - 1, rng)

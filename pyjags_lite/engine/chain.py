@@ -44,7 +44,7 @@ def _iterate(s: Fields) -> Any:
 
 
 class Chain:
-    """Its draws depend only on its seed and on the iterations at which tuning ends, never on how a run is cut into batches.
+    """Its draws depend only on its seed and on when tuning ends, never on how a run is cut into batches.
 
     Forward nodes and postponed latent nodes have generators of their own, so what is saved cannot change the chain.
     """
@@ -81,8 +81,9 @@ class Chain:
         if not self.entered:
             with self.machine.lock:
                 self.state, self.entered = self.machine.space.state(self.state), True
-            for mover in self.movers[self.choice]:
-                mover.enter(self.state, self.generators[0])
+            with np.errstate(all="ignore"):
+                for mover in self.movers[self.choice]:
+                    mover.enter(self.state, self.generators[0])
 
     def _call(self, call: Call, a: int = 0, b: int = 0) -> float:
         with self.machine.lock:
@@ -183,8 +184,9 @@ class Chain:
         trial[[WINDOWS, CYCLES]] = trial[WINDOWS] + 1, cycles / (done * repeats) + 50
         rate = each / trial[CYCLES]
         exploring = self._wanted() is not None
-        for mover in movers:
-            mover.learn(history, rate, self.state, self.generators[0])
+        with np.errstate(all="ignore"):  # wild draws overflow, and each fit checks its own result
+            for mover in movers:
+                mover.learn(history, rate, self.state, self.generators[0])
         if not exploring or rate > trial[RATE] or trial[WINDOWS] <= 6:
             trial[[RATE, EACH]] = rate, each
         self.window[0], self.history = 0, np.zeros((0, 0))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .chain import Chain
+from .inits import given_values
 from .recipe import Recipe, stream
 from .settings import building, serial_blas
 from .snapshot import Snapshot, StaleTuning, restore
@@ -28,7 +29,7 @@ def revive(recipe: Recipe, snapshots: Sequence[Snapshot]) -> tuple[list[Chain], 
 def _tuned_again(recipe: Recipe, saved: Snapshot, number: int) -> Chain:
     machine, rng = recipe.machine, stream(recipe.seed, 2, number, saved.iteration)
     with machine.lock:
-        given = machine.starter.given(saved.values)
+        given = given_values(machine.posterior, saved.values)
         state = machine.starter.find(given, rng.uniform(-1, 1, len(given)), rng)
     chain = Chain(machine, state, np.random.SeedSequence(int(rng.integers(2**63))))
     while chain.iteration < LEAST_WARM_UP or (not chain.settled and chain.iteration < MOST_WARM_UP):

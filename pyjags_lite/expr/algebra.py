@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from .node import PRIMITIVES, Expr, const, walk
-from .primitives import softplus, times
+from .primitives import times
+from .transcendental import softplus
 
 ONE = const(1.0)
 Linear = dict[Expr, Any]  # each atom's coefficient, a number or a column; the constant term is ONE's
@@ -34,10 +35,11 @@ def _scaled(node: Expr) -> list[tuple[Expr, Any]] | None:
 
 def factors(node: Expr) -> tuple[Any, list[Expr]]:
     """A product's constant factor and its other factors."""
-    scale, found, stack = 1.0, [], [node]
+    found: list[Expr] = []
+    scale, stack = 1.0, [node]
     while stack:
         node = stack.pop()
-        if len(parts := _scaled(node) or ()) == 1:
+        if len(parts := _scaled(node) or []) == 1:
             scale = scale * parts[0][1]
             stack.append(parts[0][0])
         elif node.op in ("mul", "times") and len(found) + len(stack) < 8 and not any(x.constant for x in node.args):

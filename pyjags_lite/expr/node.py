@@ -112,7 +112,7 @@ class Arithmetic:
 
 
 class Expr(Arithmetic):
-    """Its value lies in [lower, upper]. A finite interval promises a finite value; a lower end of TINY, a positive one."""
+    """Its value is in [lower, upper]. Finite ends promise a finite value, and a lower end of TINY a positive one."""
 
     __slots__ = ("__weakref__", "args", "codes", "data", "lower", "op", "random", "upper", "varies", "whole")
     __match_args__ = ("op", "args")

@@ -5,20 +5,18 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
 import scipy.special as sp
 
-from ..native import builder, elementary, external
-from ..native.builder import Value, cast, intrinsic
+from ..native import builder, external
+from ..native.builder import cast, intrinsic
 from . import intervals
-from .intervals import increasing, positive
-from .node import HUGE, PRIMITIVES, TINY, Expr, Primitive, apply
+from .intervals import increasing
+from .node import PRIMITIVES, TINY, Expr, Primitive, apply
 
 Operation = Callable[..., Any]
-_LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 
 def primitive(name: str, numpy: Operation, lower: Operation | None = None, **parts: Any) -> Operation:
@@ -145,14 +143,14 @@ primitive(
     "pow",
     np.power,
     lambda a, b: external.libm("pow", a, b),
-    partials=lambda y, a, b: (times(b, a ** (b - 1.0)), times(y, log(a))),
+    partials=lambda y, a, b: (times(b, a ** (b - 1.0)), times(y, apply("log", a))),
     interval=lambda a, b: (TINY if a.lower > 0 else 0.0 if a.lower == 0 else -math.inf, math.inf),
     whole=lambda a, b: a.whole and b.whole and b.lower >= 0,
     simplify=_simpler_power,
     cost=250,
 )
 
-times = primitive(
+times: Operation = primitive(
     "times",
     lambda a, b: np.where((a == 0) | (b == 0), 0.0, a * b),
     expand=_expand_times,
@@ -208,7 +206,7 @@ _CHOICE: dict[str, Any] = {
     "whole": lambda _, yes, no: all(x.whole or (x.constant and bool(np.isnan(x.data).all())) for x in (yes, no)),
     "simplify": _simpler_choice,
 }
-where = primitive("where", np.where, builder.select, **_CHOICE)
+where: Operation = primitive("where", np.where, builder.select, **_CHOICE)
 branch = primitive("branch", np.where, builder.select, **_CHOICE)
 """`where`, for sides so slow that machine code should compute only the chosen one."""
 
@@ -261,165 +259,6 @@ sqrt = primitive(
     interval=intervals.square_root,
     cost=9,
 )
-exp = primitive(
-    "exp", np.exp, elementary.exp, partials=lambda y, _: (y,), interval=positive(increasing(np.exp)), cost=14
-)
-log = primitive(
-    "log", np.log, elementary.log, partials=lambda _, a: (1.0 / a,), interval=increasing(np.log, 0.0), cost=18
-)
-_log1p_unit = primitive("log1p_unit", np.log1p, elementary.log1p_unit, cost=12)
-
-
-def _expand_log1p(a: Expr) -> Any:
-    rounded = 1.0 + a
-    return log(rounded) + where((abs(a) < 0.5), (a - (rounded - 1.0)) / rounded, 0.0)
-
-
-def _polynomial(name: str, coefficients: Callable[[], Any]) -> Operation:
-    def lower(x: Value) -> Value:
-        return elementary.polynomial(cast(x, "f"), [float(c) for c in coefficients()])
-
-    return primitive(name, lambda x: np.polynomial.polynomial.polyval(x, coefficients()), lower, cost=8)
-
-
-_expm1_series = _polynomial("expm1_series", lambda: [1 / math.factorial(k + 1) for k in range(10)])
-log1p = primitive(
-    "log1p",
-    np.log1p,
-    expand=_expand_log1p,
-    partials=lambda _, a: (1.0 / (1.0 + a),),
-    interval=increasing(np.log1p, -1.0),
-    cost=25,
-)
-expm1 = primitive(
-    "expm1",
-    np.expm1,
-    expand=lambda a: where(abs(a) < 0.1, a * _expm1_series(a), exp(a) - 1.0),
-    partials=lambda _, a: (exp(a),),
-    interval=increasing(np.expm1),
-    cost=22,
-)
-ilogit = primitive(
-    "ilogit",
-    sp.expit,
-    expand=lambda a: where(a >= 0.0, 1.0, exp(-abs(a))) / (1.0 + exp(-abs(a))),
-    partials=lambda y, _: (y * (1.0 - y),),
-    interval=positive(increasing(sp.expit)),
-    cost=21,
-)
-softplus = primitive(
-    "softplus",
-    lambda a: np.logaddexp(0.0, a),
-    expand=lambda a: where(a > 0.0, a, 0.0) + _log1p_unit(exp(-abs(a))),
-    partials=lambda _, a: (ilogit(a),),
-    cost=28,
-    interval=lambda a: (0.0, max(a.upper, 0.0) + 1.0),
-)
-"""log(1 + exp(x))."""
-
-
-def _gap(a: Expr, b: Expr) -> Any:
-    return where(equal(a, b), 0.0, a - b)  # two impossible alternatives differ by nothing
-
-
-logaddexp = primitive(
-    "logaddexp",
-    np.logaddexp,
-    expand=lambda a, b: where(a > b, a, b) + _log1p_unit(exp(-abs(_gap(a, b)))),
-    partials=lambda _, a, b: (ilogit(_gap(a, b)), 1.0 - ilogit(_gap(a, b))),
-    cost=30,
-    simplify=lambda a, b: b if a.is_(-math.inf) else a if b.is_(-math.inf) else None,
-)
-
-
-@cache
-def _mills_coefficients() -> Any:
-    """(x + 5) * phi(-x) * exp(x^2 / 2) is nearly a polynomial in (x - 5) / (x + 5)."""
-
-    def scaled(t: np.ndarray) -> np.ndarray:
-        x = 5 * (1 + t) / (1 - t)
-        return (x + 5) * sp.erfcx(x / math.sqrt(2)) / 2
-
-    return np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(scaled, 19))
-
-
-_mills_series = _polynomial("mills_series", _mills_coefficients)
-
-
-def _scaled_tail(a: Any) -> Any:
-    """phi(-|a|) * exp(a^2 / 2)."""
-    inverse = 1.0 / (abs(a) + 5.0)
-    return _mills_series(1.0 - 10.0 * inverse) * inverse
-
-
-def _bell(a: Any) -> Any:
-    return exp(-0.5 * (abs(a) * abs(a)))
-
-
-def _expand_log_phi(a: Expr) -> Any:
-    tail = _scaled_tail(a)
-    beyond = tail * _bell(a)
-    lost = beyond + ((1.0 - beyond) - 1.0)  # by rounding 1 - beyond
-    return log(where(a < 0.0, tail, 1.0 - beyond)) - where(a < 0.0, 0.5 * (abs(a) * abs(a)), lost)
-
-
-def _log_phi_slope(_: Expr, a: Expr) -> Any:
-    tail = _scaled_tail(a)
-    return (where(a < 0.0, 1.0, _bell(a)) / where(a < 0.0, tail, 1.0 - tail * _bell(a)) * math.exp(-_LOG_SQRT_2PI),)
-
-
-phi = primitive(
-    "phi",
-    sp.ndtr,
-    expand=lambda a: where(a < 0.0, _scaled_tail(a) * _bell(a), 1.0 - _scaled_tail(a) * _bell(a)),
-    partials=lambda _, a: (_bell(a) * math.exp(-_LOG_SQRT_2PI),),
-    interval=positive(increasing(sp.ndtr)),
-    cost=35,
-)
-log_phi = primitive(
-    "log_phi",
-    sp.log_ndtr,
-    expand=_expand_log_phi,
-    partials=_log_phi_slope,
-    interval=lambda a: (-HUGE if a.finite else -math.inf, 0.0),
-    cost=55,
-)
-
-_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
-_stirling = _polynomial("stirling", lambda: [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)])
-_stirling_slope = _polynomial("stirling_slope", lambda: [b / (2 * k) for k, b in enumerate(_BERNOULLI, 1)])
-
-
-def _raised(a: Expr) -> tuple[Any, Any, Any]:
-    """An argument large enough for Stirling's series, with a(a + 1)...(a + 7) and its slope where it was raised."""
-    small, pair = a < 8.0, a * (a + 7.0)
-    low, high = pair * (pair + 12.0), (pair + 6.0) * (pair + 10.0)
-    slope = (2.0 * a + 7.0) * ((2.0 * pair + 12.0) * high + low * (2.0 * pair + 16.0))
-    return where(small, a + 8.0, a), where(small, low * high, 1.0), where(small, slope, 0.0)
-
-
-def _expand_lgamma(a: Expr) -> Any:
-    x, product, _ = _raised(a)
-    inverse = 1.0 / x
-    series = (x - 0.5) * (log(x) - 1.0) + (_LOG_SQRT_2PI - 0.5) + inverse * _stirling(inverse * inverse)
-    return series - log(product) + check(a >= 0.0)
-
-
-def _expand_digamma(a: Expr) -> Any:
-    x, product, slope = _raised(a)
-    inverse = 1.0 / x
-    return log(x) - inverse * (0.5 + inverse * _stirling_slope(inverse * inverse)) - slope / product
-
-
-lgamma = primitive(
-    "lgamma",
-    lambda a: np.where(a >= 0, sp.gammaln(a), np.nan),
-    expand=_expand_lgamma,
-    partials=lambda _, a: (digamma(a),),
-    interval=lambda a: (-0.13, HUGE if a.lower > 0 and a.finite else math.inf),
-    cost=55,
-)
-digamma = primitive("digamma", sp.psi, expand=_expand_digamma, partials=lambda y, a: differences("digamma", a), cost=40)
 
 
 def differences(name: str, *args: Expr) -> list[Any]:
@@ -449,8 +288,3 @@ moderate = primitive(
     "moderate", lambda a: a, lambda a: a, partials=lambda *_: (1.0,), interval=lambda _: (-700.0, 700.0), cost=0
 )
 """The same value, taken to be one whose exponential is finite. Where it is not, the density comes out NaN."""
-
-
-def xlogy(x: Any, y: Any) -> Any:
-    """x * log(y), and 0 where x is 0."""
-    return times(x, log(y))

@@ -149,7 +149,7 @@ class _Writer:
                 partial[k] = total.value.total()
 
     @staticmethod
-    def _inside(row: Value, end: Operand, lanes: int) -> Value:
+    def _inside(row: Operand, end: Operand, lanes: int) -> Value:
         return Value("i", "<" + ", ".join(f"i64 {k}" for k in range(lanes)) + ">", lanes) < end - row
 
     def _prepare(self, nodes: Sequence[Expr], stage: Stage) -> None:

@@ -200,7 +200,8 @@ class Fuser:
         if not self.optimise:
             return [*in_order(everything, self.space.size), *sums]
         hoist = Hoister(self.space, scalars=not whole)
-        sums, hoisted = [hoist(regularised(stage) if whole else stage) for stage in join_alike(sums)], []
+        sums = [hoist(regularised(stage) if whole else stage) for stage in join_alike(sums)]
+        hoisted: list[Step] = []
         for generation in generations(everything, self.space.size):
             hoisted += [hoist(stage) for stage in join_alike([x for x in generation if isinstance(x, Stage)])]
             for item in (x for x in generation if not isinstance(x, Stage)):
@@ -208,10 +209,11 @@ class Fuser:
                 for step in members(item):
                     written = self.space.marks(*(x for each in members(item) for x in each.writes)) if narrow else None
                     hoisted.append(hoist(step, written) if isinstance(step, Stage) else step)
+        hoisted = [*hoist.stages, *hoisted]
         if not whole:
-            return [*in_order([*hoist.stages, *hoisted], self.space.size), *sums]
+            return [*in_order(hoisted, self.space.size), *sums]
         program: Program = []
-        for generation in generations([*hoist.stages, *hoisted], self.space.size):
+        for generation in generations(hoisted, self.space.size):
             program += share_loops([x for x in generation if isinstance(x, Stage)])
             program += [x for x in generation if not isinstance(x, Stage)]
         totals = [

@@ -11,7 +11,7 @@ from ..expr.algebra import adjoints, dependents
 from ..expr.node import ANYTHING
 from ..plates.order import spread
 from ..plates.space import Space
-from ..plates.steps import GRADIENT, VALUE, Invoke, Output, Program, Recursion, Stage, Step, addresses_of, link
+from ..plates.steps import GRADIENT, VALUE, Output, Program, Recursion, Stage, Step, addresses_of, link
 from ..plates.tables import Cells
 
 
@@ -19,7 +19,8 @@ def redirected(reference: Expr, table: np.ndarray) -> Expr:
     """The load or pick that touches `table[a]` wherever this one touches address a."""
     if reference.op == "load":
         return load(table[reference.data])
-    return pick(table[reference.data], *reference.args, ANYTHING, False)  # type: ignore[call-arg]
+    offset, start, count = reference.args
+    return pick(table[reference.data], offset, start, count, ANYTHING, False)
 
 
 def reaches(reference: Expr, marked: np.ndarray) -> bool:
@@ -127,8 +128,3 @@ class _Reverse:
         back = replace(self._space.prepare(step.routine.adjoint, (source, result, seeds), source.counts), part=GRADIENT)
         added = Output(load(self.adjoint[source.flat()[1]]), load(back.output.addresses), add=True, part=GRADIENT)
         return [back, Stage(len(back.output.addresses), (added,))]
-
-
-def differentiable(program: Program) -> bool:
-    """A routine inside a recursion has one row for many cells, which the reversed runs cannot follow."""
-    return not any(isinstance(step, Invoke) for item in program if isinstance(item, Recursion) for step in item.steps)

@@ -128,12 +128,16 @@ def _shrink_squares(atom: Expr, weights: np.ndarray, rows_now: int) -> list[tupl
     triangles = _triangular_factors(table, which, sizes)
     level, group = np.nonzero(triangles[:, : width - residual].any(axis=2).T)
 
-    def side(k: int) -> Expr:
+    def shrunk_form(k: int) -> Expr:
         return combination((take(x, first[group]), triangles[group, level, place[k, x]]) for x in forms[k])
 
     exact = has_times(atom)
     shrunk = [
-        (len(group), sign * product([*(take(x, first[group]) for x in parts), side(0) * side(len(forms) - 1)], exact))
+        (
+            len(group),
+            sign
+            * product([*(take(x, first[group]) for x in parts), shrunk_form(0) * shrunk_form(len(forms) - 1)], exact),
+        )
     ]
     if residual:
         shrunk.append(

@@ -135,7 +135,7 @@ class Calls(list[Call]):
     """Calls that machine code picks from by number."""
 
     def records(self) -> np.ndarray:
-        self._records = np.array([each.record for each in self] or [[0, 0]], dtype=np.int64)
+        self._records = np.array([each.record for each in self], dtype=np.int64)
         return self._records
 
 

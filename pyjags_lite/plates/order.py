@@ -68,7 +68,7 @@ def in_order(steps: Sequence[L], size: int) -> list[L | Recursion[L]]:
 
 
 class RowGraph:
-    """Dependence row by row. The vertices are the rows of each step in turn, then addresses, then shared sets of them."""
+    """Dependence row by row. The vertices are each step's rows, then shared sets of addresses, then addresses."""
 
     def __init__(self, steps: Sequence[Linked]) -> None:
         sizes = np.array([step.rows for step in steps], dtype=np.int64)

@@ -51,7 +51,8 @@ class Routine:
     def _driver(self) -> Driver:
         def each_row(s: Fields) -> None:
             with loop(FIRST, SECOND) as row:
-                free, inputs = STATE + s.work, []
+                inputs: list[Buffer] = []
+                free = STATE + s.work
                 while hasattr(s, f"starts{len(inputs)}"):
                     addresses, starts, counts = (
                         getattr(s, f"{x}{len(inputs)}") for x in ("addresses", "starts", "counts")

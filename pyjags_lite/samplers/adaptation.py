@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..native.jit import Calls
 from ..plates.steps import VALUE
-from . import hamiltonian
-from .hamiltonian import (
+from . import hamiltonian, transition, whitening, workspace
+from .metric import Metric, fit_effects, fit_metric, usual_rows
+from .update import Mover
+from .warp import IDENTITY, fit_warps
+from .workspace import (
     ADAPTED,
     DENSE,
     DEPTH,
@@ -26,9 +29,6 @@ from .hamiltonian import (
     RELIEF_SHARE,
     WARPED,
 )
-from .metric import Metric, fit_effects, fit_metric, usual_rows
-from .update import Mover
-from .warp import IDENTITY, fit_warps
 
 if TYPE_CHECKING:
     from .joint import Joint
@@ -43,6 +43,18 @@ _MOST_STEPS = 200
 _NUTS_HANDICAP = 0.6  # scores are noisy, and the other modes usually win in the long run
 _MOST_JUMPING, _FEWEST_TO_WARP, _MOST_WARPED, _MOST_CELLS = 24, 120, 32, 3_000_000
 
+# Each may call those before it.
+_DRIVERS = {
+    "evaluate": whitening.evaluate,
+    "refresh": whitening.refresh,
+    "locate": whitening.locate,
+    "integrate": hamiltonian.integrate,
+    "leap": hamiltonian.leap,
+    "no_u_turn": hamiltonian.no_u_turn,
+    "trajectory": hamiltonian.trajectory,
+    "move": transition.move,
+}
+
 # The numbers in `progress`.
 STAGE, MODE, RETRIES, RETRYING = range(4)
 
@@ -51,7 +63,7 @@ class JointMover(Mover):
     def __init__(self, update: Joint) -> None:
         fields, effects = update.fields, update.transform.effects
         self._update, self._size, padded = update, fields["size"], fields["padded"]
-        self._settings = np.zeros(hamiltonian.SETTINGS)
+        self._settings = np.zeros(workspace.SETTINGS)
         self._settings[[LOG_STEP, DEPTH, NUTS_SHARE]] = math.log(0.5), 4, 1.0
         native = {
             "settings": self._settings,
@@ -63,20 +75,21 @@ class JointMover(Mover):
             "invalid": np.zeros(1, dtype=np.int64),
             "divergences": np.zeros(1, dtype=np.int64),
         }
+        calls: dict[str, Any]
         self._calls = calls = (
             fields
             | native
-            | {"vectors": np.zeros(hamiltonian.VECTORS * padded), "work": np.zeros(1), "flight": np.zeros(8)}
+            | {"vectors": np.zeros(workspace.VECTORS * padded), "work": np.zeros(1), "flight": np.zeros(8)}
         )
-        for name in ("evaluate", "refresh", "locate", "integrate", "leap", "no_u_turn", "trajectory", "move"):
-            calls[name] = getattr(hamiltonian, name)(**calls)
+        for name, driver in _DRIVERS.items():
+            calls[name] = driver(**calls)
         if update.vetoes:
             backup = np.zeros(padded + len(update.addresses))
-            calls["move"] = hamiltonian.vetoed_move(**calls, **update.veto_fields, backup=backup)
+            calls["move"] = transition.vetoed_move(**calls, **update.veto_fields, backup=backup)
             self._settings[RELIEF_SHARE] = 0.5
         self._relief, self._relieved = update.relief.tuning(), False
         super().__init__(
-            hamiltonian.transition(relief=Calls(), relief_count=0, **calls),
+            transition.transition(relief=Calls(), relief_count=0, **calls),
             **native,
             **{f"relief_{name}": array for name, array in self._relief.items()},
             effects=np.zeros((2, len(effects.value))),
@@ -106,7 +119,7 @@ class JointMover(Mover):
         state[effects.information], state[effects.score] = self.saved["effects"]
         if self._settings[RELIEF_SHARE] and not self._relieved:
             relief, self._relieved = self._update.relief_calls(self._relief), True
-            self.call = hamiltonian.transition(relief=relief, relief_count=len(relief), **self._calls)
+            self.call = transition.transition(relief=relief, relief_count=len(relief), **self._calls)
 
     def enter(self, state: np.ndarray, rng: np.random.Generator) -> None:
         self.resume(state)
@@ -149,9 +162,9 @@ class JointMover(Mover):
             if stage < len(_WINDOWS) or step < _POOR_STEP:
                 settings[[LOG_STEP, ADAPTED]] = math.log(max(step, 0.3)), 0 if step < 0.3 else 2 * stage
             settings[ADAPTED] = min(settings[ADAPTED], 60)
-        settings[DEPTH] = min(4 + progress[STAGE] // 2 + progress[RETRIES] // 3, hamiltonian.MOST_DEPTH)
+        settings[DEPTH] = min(4 + progress[STAGE] // 2 + progress[RETRIES] // 3, workspace.MOST_DEPTH)
         if progress[STAGE] >= len(_WINDOWS):
-            settings[DEPTH] = hamiltonian.MOST_DEPTH
+            settings[DEPTH] = workspace.MOST_DEPTH
             self._choose(int(np.argmax(scores)))  # the first that is untried, or else the best
         self._locate(state)
 
@@ -174,7 +187,7 @@ class JointMover(Mover):
     def freeze(self) -> None:
         super().freeze()
         self._choose(int(np.argmax(np.nan_to_num(self.saved["scores"]))))
-        self._settings[DEPTH] = hamiltonian.MOST_DEPTH
+        self._settings[DEPTH] = workspace.MOST_DEPTH
         self.saved["pool"] = self.saved["pool"][:0].copy()
 
     def _locate(self, state: np.ndarray) -> None:
@@ -241,7 +254,7 @@ class JointMover(Mover):
         parts = [self._free, update.gradient[: self._size], effects.value, effects.centre, effects.precision]
         watched, now = np.concatenate(parts), state[unknowns]
         found = np.empty((len(history), len(watched)))
-        hamiltonian.replay(
+        whitening.replay(
             history=np.ascontiguousarray(history),
             unknowns=unknowns,
             unknown_count=len(unknowns),

@@ -60,7 +60,7 @@ def _execution_order(program: Program) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Cones:
-    """Move m's cone is `runs[first[m] : first[m + 1]]`, each (kernel, first row, end row); terms start at `terms[m]`."""
+    """Move m's cone is `runs[first[m] : first[m + 1]]`, each (kernel, first row, end), with sums from `terms[m]`."""
 
     def __init__(self, program: Program, moved: Cells) -> None:
         steps, count = steps_of(program), len(moved.starts)

@@ -60,7 +60,7 @@ def _step(node: Expr, args: list[Form]) -> Form | None:
         case "log" if single and positive:
             return {(single[0], "log"): const(single[1]), None: log(single[2])}
         case "log" | "log1p":
-            rest = {key: value for key, value in args[0].items() if key}
+            rest: Form = {key: value for key, value in args[0].items() if key}
             offset, single = args[0].get(None, const(0.0)), _monomial(rest)
             # A switch that is 0 or 1 may multiply x, as in an occupancy model.
             if (

@@ -98,7 +98,8 @@ class GaussianBlock(Update):
         self.slopes: list[tuple[int, dict[Expr, Expr], dict[tuple[Expr, Expr], Expr]]] = []
         for rows, value in values:
             slopes = adjoints([(value, 1.0)], dependents([value], lambda x: reaches(x, marked)))
-            order, curvatures = list(slopes), {}
+            order = list(slopes)
+            curvatures: dict[tuple[Expr, Expr], Expr] = {}
             for k, (a, slope) in enumerate(slopes.items()):
                 second = adjoints([(slope, -1.0)], dependents([slope], set(order[k:]).__contains__))
                 curvatures |= {(a, b): curvature for b, curvature in second.items()}

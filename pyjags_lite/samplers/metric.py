@@ -27,17 +27,18 @@ class Metric:
         return np.hstack([top, (offsets[:, dense:] - top @ self.basis[:, dense:]) / self.scale[dense:]])
 
 
+def _triangle(matrix: np.ndarray) -> np.ndarray:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def _geometric_mean(draws: np.ndarray, gradients: np.ndarray) -> np.ndarray:
     """The upper triangular U for which S = U'U solves S G'G S = X'X. Working on factors keeps strong correlations."""
     size = np.sqrt(_squares(draws))
     # A coordinate that only a constraint informs has no gradient, and keeps the spread of its draws.
     floor = np.where(np.sqrt(_squares(gradients)) > 1e-6 * size, 1e-9 * size, size)
-    x, g = (
-        np.linalg.qr(np.vstack([rows, np.diag(ridge)]), mode="r")
-        for rows, ridge in ((draws, 1e-9 * size), (gradients, floor))
-    )
+    x, g = (_triangle(np.vstack([rows, np.diag(ridge)])) for rows, ridge in ((draws, 1e-9 * size), (gradients, floor)))
     _, values, vectors = np.linalg.svd(x @ g.T)
-    return np.linalg.qr(np.linalg.solve(g, vectors.T * np.sqrt(values)).T, mode="r")
+    return _triangle(np.linalg.solve(g, vectors.T * np.sqrt(values)).T)
 
 
 def _residuals(values: np.ndarray, regressors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Assign an update to every unknown. Where the structure does not decide, offer several plans for warm-up to compare."""
+"""Assign an update to every unknown. Where structure does not decide, offer plans for warm-up to compare."""
 
 from __future__ import annotations
 
@@ -9,31 +9,28 @@ from functools import cached_property
 import numpy as np
 
 from ..errors import ModelError, did_you_mean
-from ..expr import PRIMITIVES, Expr, load, references, require, walk
+from ..expr import Expr, load, require
 from ..graph.nodes import Nodes
 from ..kernels.terms import only
-from ..plates.order import in_order, restrict, spread
-from ..plates.steps import Invoke, Recursion, Stage, addresses_of, link
-from . import conjugate
+from ..plates.steps import Stage
 from .baseline import Baseline
 from .constraints import equations
 from .cut import cut_updates, has_cuts
-from .gaussian import gaussian_block, quadratic_terms
+from .exact import exact_draws
 from .joint import Joint
 from .latent import MOST_VALUES, Redraw, summable
-from .posterior import Posterior
+from .posterior import Posterior, unknowns_of, without
+from .smoothness import joinable, smooth
 from .table import tabulate
 from .transforms import coordinates_in
 from .update import Declined, Update
 
 METHODS = ("auto", "baseline", "metropolis", "conjugate", "nuts")
-_MOST_GIBBS_PLATES = 60  # beyond this, compiling each conditional takes longer than it saves
-_NONE = np.zeros(0, dtype=np.int64)
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`updates` make one sweep. `postponed` draws summed-out nodes that nothing in the sweep reads, when they are saved."""
+    """`updates` make one sweep. `postponed` draws summed-out nodes that none of them reads, when those are saved."""
 
     updates: list[Update]
     postponed: Redraw | None = None
@@ -41,7 +38,7 @@ class Plan:
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A plan, built when first wanted. It is worth trying if `worth(effective draws a cycle, and an iteration, so far)`."""
+    """A plan, built when first wanted. `worth` gets the best effective draws so far, a cycle and an iteration."""
 
     build: Callable[[], Plan]
     worth: Callable[[float, float], bool] = lambda *_: True
@@ -49,10 +46,6 @@ class Candidate:
     @cached_property
     def plan(self) -> Plan:
         return self.build()
-
-
-def _addresses(plates: list[Nodes]) -> np.ndarray:
-    return np.concatenate([_NONE, *(nodes.unknowns for nodes in plates)])
 
 
 class Planner:
@@ -66,23 +59,20 @@ class Planner:
         tied = self._space.marks(
             np.array([a for x in equations(posterior, own=False) for a in x.coefficients], dtype=np.int64)
         )
-        self._open = self._without(
-            [x for method in ("auto", "conjugate", "nuts") for x in self._by_method[method]], tied
-        )
+        self._open = without([x for method in ("auto", "conjugate", "nuts") for x in self._by_method[method]], tied)
         self._continuous = [nodes for nodes in self._open if not nodes.distribution.support.whole]
         self._asked = asked
-
-    def _without(self, plates: list[Nodes], marked: np.ndarray) -> list[Nodes]:
-        parts = [(nodes, np.flatnonzero(~marked[nodes.addresses].any(axis=1))) for nodes in plates]
-        return [restrict(nodes, rows) for nodes, rows in parts if len(rows)]
 
     @cached_property
     def candidates(self) -> list[Candidate]:
         """The likeliest winner first."""
         posterior = self._posterior
+        for nodes in self._by_method["conjugate"]:
+            if why := exact_draws(posterior, [nodes])[1].get(nodes) if not nodes.distribution.support.whole else None:
+                raise ModelError(f"{nodes.variable.name} has no conjugate update: {why}.", nodes.relation.span)
         if has_cuts(posterior):
             return [Candidate(lambda: Plan(cut_updates(posterior, lambda x: Planner(x, self._asked).sweep())))]
-        if len(_addresses(self._open)) == len(posterior.unknowns) and not isinstance(
+        if len(unknowns_of(self._open)) == len(posterior.unknowns) and not isinstance(
             table := tabulate(posterior), Declined
         ):
             return [Candidate(lambda: Plan([table]))]
@@ -92,7 +82,7 @@ class Planner:
         # The most that a joint update can hope for: a nearly independent draw from a few gradients.
         hope = 0.6 / ((0.8 if size <= 12 else 6.0) * posterior.cost + 30 * size + 300)
         joints = [Candidate(lambda: self._joint(self._smooth), lambda rate, _: hope > 1.3 * rate)] * bool(self._smooth)
-        if len(_addresses(self._smooth)) < len(_addresses(self._joinable)):
+        if len(unknowns_of(self._smooth)) < len(unknowns_of(self._joinable)):
             joints.append(
                 Candidate(lambda: self._joint(self._joinable), lambda rate, each: hope > 5 * rate and each < 0.1)
             )
@@ -102,7 +92,7 @@ class Planner:
             return [*proposals, Candidate(joints[0].build, lambda _, each: each < 0.03)]
         if self._smooth and self._latent:
             return [joints[0], Candidate(self._gibbs, lambda _, each: each < 0.01), *joints[1:]]
-        inexact = len(_addresses(self._conjugates[1]))
+        inexact = len(unknowns_of(self._conjugates[1]))
         if not self._smooth or inexact <= min(3, size // 5):
             return [Candidate(self._gibbs), *joints]
         return [
@@ -113,7 +103,7 @@ class Planner:
 
     @cached_property
     def _discrete(self) -> np.ndarray:
-        return _addresses([nodes for nodes in self._open if nodes.distribution.support.whole and nodes.shape is None])
+        return unknowns_of([nodes for nodes in self._open if nodes.distribution.support.whole and nodes.shape is None])
 
     @cached_property
     def _latent(self) -> Redraw | None:
@@ -127,7 +117,7 @@ class Planner:
         if exact == len(self._discrete) or not self._smooth:
             return []
         totals = posterior.downstream(self._discrete) & ~space.marks(self._discrete)
-        continuous = posterior.downstream(_addresses(self._continuous))
+        continuous = posterior.downstream(unknowns_of(self._continuous))
 
         def ties(atom: Expr) -> bool:
             return posterior.reads(atom, totals) and not posterior.reads(atom, continuous)
@@ -154,96 +144,23 @@ class Planner:
 
     @cached_property
     def _joinable(self) -> list[Nodes]:
-        """Continuous nodes that have a map to free coordinates, and a gradient."""
-        posterior, opaque = self._posterior, self._space.marks()
-        ordered = in_order(posterior.stored, self._space.size)
-        for item in ordered:
-            for step in item.steps if isinstance(item, Recursion) else (item,):
-                if isinstance(step, Invoke) and (isinstance(item, Recursion) or not step.routine.adjoint):
-                    for touched in step.reads:
-                        opaque[addresses_of(touched)] = True
-        spread(ordered, opaque, backwards=True)
-        plates = [x for x in self._without(self._continuous, opaque) if self._asked[x.variable.name] != "conjugate"]
-        return [
-            x
-            for x in plates
-            if coordinates_in(x) and not (x.distribution.support.structure and x.variable.given[x.cells].any())
-        ]
+        return joinable(self._posterior, [x for x in self._continuous if self._asked[x.variable.name] != "conjugate"])
 
     @cached_property
     def _smooth(self) -> list[Nodes]:
-        """Those of them that feed no step function or index, where a gradient would miss the jumps."""
-        posterior = self._posterior
-        walls = [x for nodes in posterior.graph.informative if nodes.is_condition for x in nodes.reads]
-        rough = self._space.marks(*walls)
-        if walls:
-            spread(in_order(self._space.definitions, self._space.size), rough, backwards=True)
-        for stage in [
-            *(x for x in posterior.stored if not isinstance(x, Invoke)),
-            *(term.stage for term in posterior.terms),
-        ]:
-            for reference in references(*_steps_in([out.value for out in stage.outputs])):
-                rough[addresses_of(link(reference, stage.rows))] = True
-        if rough.any():
-            spread(in_order(posterior.stored, self._space.size), rough, backwards=True)
-        return self._without(self._joinable, rough)
+        return smooth(self._posterior, self._joinable)
 
     @cached_property
-    def _conjugates(self) -> tuple[list[Update], list[Nodes]]:
+    def _conjugates(self) -> tuple[list[Update], dict[Nodes, str]]:
         """Exact draws for the continuous nodes that have one, and the other continuous nodes."""
-        return self._exact_draws(self._continuous)
-
-    def _exact_draws(self, plates: list[Nodes]) -> tuple[list[Update], list[Nodes]]:
-        posterior = self._posterior
-        if len(plates) > _MOST_GIBBS_PLATES:
-            return [], plates
-        updates: list[Update] = []
-        normal: list[Nodes] = []
-        for nodes in plates:
-            if not nodes.distribution.support.structure and not isinstance(
-                quadratic_terms(posterior, _addresses([*normal, nodes])), Declined
-            ):
-                normal.append(nodes)
-        block = gaussian_block(posterior, _addresses(normal)) if normal else Declined("")
-        if isinstance(block, Declined):
-            normal = []
-        else:
-            updates.append(block)
-        rest, families = [], {}
-        for nodes in (x for x in plates if x not in normal):
-            structure = nodes.distribution.support.structure
-            claim = {"simplex": conjugate.dirichlet, "positive definite": conjugate.wishart}.get(structure)
-            update = (
-                claim(posterior, nodes)
-                if claim
-                else Declined("")
-                if structure
-                else conjugate.scalar(posterior, nodes.unknowns)
-            )
-            if isinstance(update, Declined) and not structure:
-                update = gaussian_block(posterior, nodes.unknowns)
-            if isinstance(update, Declined):
-                if self._asked[nodes.variable.name] == "conjugate":
-                    raise ModelError(
-                        f"{nodes.variable.name} has no conjugate update: {update.reason}.", nodes.relation.span
-                    )
-                rest.append(nodes)
-                continue
-            if not structure and (earlier := families.get(update.method)) is not None:
-                both = conjugate.scalar(posterior, np.concatenate([earlier.addresses, update.addresses]))
-                if not isinstance(both, Declined):
-                    updates.remove(earlier)
-                    update = both
-            families[update.method] = update
-            updates.append(update)
-        return updates, rest
+        return exact_draws(self._posterior, self._continuous)
 
     def _completed(self, updates: list[Update]) -> list[Update]:
         """With the baseline for whatever these leave."""
         posterior, left = self._posterior, self._space.marks(self._posterior.unknowns)
         for update in updates:
             left[update.addresses] = False
-        walking = self._space.marks(_addresses(self._by_method["metropolis"]))
+        walking = self._space.marks(unknowns_of(self._by_method["metropolis"]))
         reason = "no faster method fits its structure" if posterior.optimise else "it was asked for"
         for marked, why, random_walk in ((left & ~walking, reason, False), (left & walking, "it was asked for", True)):
             if len(addresses := posterior.unknowns[marked[posterior.unknowns]]):
@@ -259,32 +176,14 @@ class Planner:
         return Plan(self._completed([*self._conjugates[0], *latent]))
 
     def _joint(self, plates: list[Nodes], latent: Redraw | None = None, vetoes: Sequence[Stage] = ()) -> Plan:
-        latent, together = latent or self._latent, self._space.marks(_addresses(plates))
-        others = self._exact_draws(self._without(self._continuous, together))[0]
+        latent, together = latent or self._latent, self._space.marks(unknowns_of(plates))
+        others = exact_draws(self._posterior, without(self._continuous, together))[0]
         alone = together.sum() + (len(latent.addresses) if latent else 0) == len(self._posterior.unknowns)
         joint = Joint(self._posterior, plates, latent, self.equations, alone, vetoes)
         if alone and not vetoes:
             return Plan([joint], latent)
         # The summed-out nodes must be drawn again before any other update reads them.
         return Plan(self._completed([joint, *([latent] if latent and not vetoes else []), *others]))
-
-
-def _steps_in(values: list[Expr]) -> list[Expr]:
-    """The step functions and the stochastic indices whose results are used as numbers."""
-    found = []
-
-    def enter(node: Expr) -> bool:
-        if node.op == "pick" or (node.op in PRIMITIVES and PRIMITIVES[node.op].partials is None):
-            found.append(node.args[0] if node.op == "pick" else node)
-            return False
-        return node.op not in ("require", "check", "where")
-
-    pending, seen = values, set()
-    while pending:
-        choices = [node for node in walk(pending, enter) if node.op == "where" and node not in seen]
-        seen.update(choices)
-        pending = [side for node in choices for side in node.args[1:]]
-    return found
 
 
 def _asked(posterior: Posterior, sampler: str | Mapping[str, str]) -> dict[str, str]:

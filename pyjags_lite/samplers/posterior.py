@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -43,6 +43,16 @@ def inside(space: Space, addresses: np.ndarray, value: Expr) -> Expr:
     return minimum(value, const(upper)) if upper.min() < 1e300 else value
 
 
+def unknowns_of(plates: Iterable[Nodes]) -> np.ndarray:
+    return np.concatenate([np.zeros(0, dtype=np.int64), *(nodes.unknowns for nodes in plates)])
+
+
+def without(plates: Iterable[Nodes], marked: np.ndarray) -> list[Nodes]:
+    """The nodes that have no marked element."""
+    parts = [(nodes, np.flatnonzero(~marked[nodes.addresses].any(axis=1))) for nodes in plates]
+    return [restrict(nodes, rows) for nodes, rows in parts if len(rows)]
+
+
 class Posterior:
     """`plates` hold the unknowns that chains carry, and `terms` sum to their log density.
 
@@ -64,9 +74,9 @@ class Posterior:
                 nodes = restrict(nodes, np.flatnonzero(~leaves))
                 self.written += nodes.terms
                 self.plates += [nodes] * (nodes.role is Role.SAMPLED)
-        self.unknowns = np.concatenate([np.zeros(0, dtype=np.int64), *(nodes.unknowns for nodes in self.plates)])
+        self.unknowns = unknowns_of(self.plates)
         self.terms = self.fuser.terms(self.written)
-        scalars = np.concatenate([self.unknowns[:0], *(nodes.unknowns for nodes in self.plates if nodes.shape is None)])
+        scalars = unknowns_of(nodes for nodes in self.plates if nodes.shape is None)
         self.narrowed = np.concatenate([graph.censored, narrow(self.space, self.terms, scalars)])
 
     def without(self, unwanted: Callable[[Expr], bool]) -> Posterior:

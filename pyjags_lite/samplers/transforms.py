@@ -1,12 +1,12 @@
 """Map continuous unknowns to free coordinates, in which the posterior is nearer to a standard normal.
 
-Bounds and structures give the usual logs, logits and Cholesky factors. A random effect with prior centre m and precision
-t is then standardised as if its children amounted to a normal likelihood with information I and score h at 0:
+Bounds and structures give the usual logs, logits and Cholesky factors. A random effect with prior centre m and
+precision t is then standardised as if its children were a normal likelihood with information I and score h at 0:
 
     value = (t * m + h) / (t + I) + z / sqrt(t + I)
 
 That is the non-centred form when the data say little, and the centred form when they say much, for each element and
-each value of t. In a series, m depends on the previous state, and I and h stand for the future. Any I and h give a valid
+each value of t. In a series, m depends on the previous state, and I and h stand for the future. Any I and h give a
 bijection, so warm-up is free to fit them (Papaspiliopoulos, Roberts and Skold 2007; Kleppe 2019).
 """
 
@@ -19,8 +19,7 @@ from dataclasses import dataclass
 import networkx as nx
 import numpy as np
 
-from ..expr import HUGE, Expr, const, exp, ilogit, load, log, maximum, minimum, require, softplus, sqrt, take
-from ..expr.primitives import moderate
+from ..expr import HUGE, Expr, const, exp, ilogit, load, log, maximum, minimum, moderate, require, softplus, sqrt, take
 from ..graph.nodes import Nodes
 from ..library.matrices import cholesky
 from ..plates.order import in_order, restrict, spread
@@ -35,7 +34,7 @@ _FINITE = (-HUGE, HUGE)
 
 @dataclass(frozen=True)
 class Effects:
-    """Standardised coordinates, with the cells that hold I and h, and those in which `unconstrain` leaves what fits them."""
+    """Standardised coordinates, the cells that hold I and h, and those where `unconstrain` leaves what fits them."""
 
     coordinates: np.ndarray
     information: np.ndarray
@@ -54,7 +53,7 @@ def coordinates_in(nodes: Nodes) -> int:
 
 
 class Transform:
-    """`constrain` defines the unknowns from the cells `free`, `unconstrain` is its inverse, and `jacobians` are terms."""
+    """`constrain` defines the unknowns from the cells `free`, `unconstrain` inverts it, and `jacobians` are terms."""
 
     def __init__(self, posterior: Posterior, plates: list[Nodes], summed_out: np.ndarray) -> None:
         self._space = space = posterior.space

@@ -1,12 +1,12 @@
 """Increasing maps that carry a standard normal to a skewed, heavy-tailed or flat-topped marginal.
 
-With r = sqrt(1 + t^2) and e = r + t, a warp is a constant plus a sum, with weights of 0 or more, of e, -1/e, e^2, -1/e^2
-and t/r. Those set the slope on each side, exponential tails on each side, and a plateau.
+With r = sqrt(1 + t^2) and e = r + t, a warp is a constant plus a sum, with weights of 0 or more, of e, -1/e, e^2,
+-1/e^2 and t/r. Those set the slope on each side, exponential tails on each side, and a plateau.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from itertools import product
 from typing import Any
@@ -19,7 +19,7 @@ _GRID = np.sinh(np.linspace(-5, 5, 801))
 _QUANTILES = 60
 
 
-def warp(w: Any, parameters: Sequence[Any], sqrt: Callable[[Any], Any] = np.sqrt) -> tuple[Any, Any, Any]:
+def warp(w: Any, parameters: Any, sqrt: Callable[[Any], Any] = np.sqrt) -> tuple[Any, Any, Any]:
     """The value, its slope, and the derivative of the slope's logarithm; for NumPy arrays or staged values."""
     scale, constant, right, left, far_right, far_left, flat = parameters
     t = scale * w

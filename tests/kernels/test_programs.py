@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from pyjags_lite.expr import const, exp, load, log, times
+from pyjags_lite.expr import const, exp, expm1, ilogit, load, log, log1p, maximum, phi, sqrt, times
 from pyjags_lite.expr.node import rewrite
-from pyjags_lite.expr.primitives import expm1, ilogit, log1p, maximum, phi, sqrt
 from pyjags_lite.expr.rewrites import stabilise
 from pyjags_lite.kernels.emit import Kernel
 from pyjags_lite.kernels.gradient import with_gradient

@@ -1,0 +1,63 @@
+"""Which continuous unknowns a gradient can guide."""
+
+from __future__ import annotations
+
+from ..expr import PRIMITIVES, Expr, references, walk
+from ..graph.nodes import Nodes
+from ..plates.order import in_order, spread
+from ..plates.steps import Invoke, Recursion, addresses_of, link, members
+from .posterior import Posterior, without
+from .transforms import coordinates_in
+
+
+def joinable(posterior: Posterior, continuous: list[Nodes]) -> list[Nodes]:
+    """Continuous nodes that have a map to free coordinates, and a gradient."""
+    opaque = posterior.space.marks()
+    ordered = posterior.ordered
+    for item in ordered:
+        for step in members(item):
+            if isinstance(step, Invoke) and (isinstance(item, Recursion) or not step.routine.adjoint):
+                for touched in step.reads:
+                    opaque[addresses_of(touched)] = True
+    spread(ordered, opaque, backwards=True)
+    plates = without(continuous, opaque)
+    return [
+        x
+        for x in plates
+        if coordinates_in(x) and not (x.distribution.support.structure and x.variable.given[x.cells].any())
+    ]
+
+
+def smooth(posterior: Posterior, plates: list[Nodes]) -> list[Nodes]:
+    """The nodes that feed no step function or index, where a gradient would miss the jumps."""
+    walls = [x for nodes in posterior.graph.informative if nodes.is_condition for x in nodes.reads]
+    rough = posterior.space.marks(*walls)
+    if walls:
+        spread(in_order(posterior.space.definitions, posterior.space.size), rough, backwards=True)
+    for stage in [
+        *(x for x in posterior.stored if not isinstance(x, Invoke)),
+        *(term.stage for term in posterior.terms),
+    ]:
+        for reference in references(*_steps_in([out.value for out in stage.outputs])):
+            rough[addresses_of(link(reference, stage.rows))] = True
+    if rough.any():
+        spread(posterior.ordered, rough, backwards=True)
+    return without(plates, rough)
+
+
+def _steps_in(values: list[Expr]) -> list[Expr]:
+    """The step functions and the stochastic indices whose results are used as numbers."""
+    found = []
+
+    def enter(node: Expr) -> bool:
+        if node.op == "pick" or (node.op in PRIMITIVES and PRIMITIVES[node.op].partials is None):
+            found.append(node.args[0] if node.op == "pick" else node)
+            return False
+        return node.op not in ("require", "check", "where")
+
+    pending, seen = values, set()
+    while pending:
+        choices = [node for node in walk(pending, enter) if node.op == "where" and node not in seen]
+        seen.update(choices)
+        pending = [side for node in choices for side in node.args[1:]]
+    return found
