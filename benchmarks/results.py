@@ -32,6 +32,7 @@ def normal_run(nodes):
         mu,
         deviance=lambda: deviance,
         log_likelihood=lambda: log_likelihood,
+        log_likelihood_blocks=lambda: [log_likelihood],
         replicates=lambda names: replicates,
         observed=lambda: {"y": y},
     )
