@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -73,6 +75,14 @@ class ModelWarning(UserWarning):
 
 class ConvergenceWarning(UserWarning):
     """The draws cannot be trusted yet."""
+
+
+def warn_user(message: str, category: type[Warning] = ModelWarning) -> None:
+    """Warn at the user's own line, however deep in the package the cause is found."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

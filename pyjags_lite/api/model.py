@@ -24,7 +24,7 @@ from ..engine.revival import revive
 from ..engine.runner import Runner
 from ..engine.settings import building, serial_blas
 from ..engine.snapshot import Snapshot, snapshot
-from ..errors import ModelError, ModelWarning
+from ..errors import ModelError, warn_user
 from ..files import Dataset, load_data
 from ..graph import dag
 from ..results import Fit
@@ -76,7 +76,7 @@ class Model:
         self._set_up(recipe, [], n_jobs, progress)
         self.notes = tuple(loaded.notes)
         for message in filter(None, [*loaded.notes, arguments.unused_data(dataset, loaded)]):
-            arguments.warn(message, ModelWarning)
+            warn_user(message)
         spare = n_chains - len(loaded.inits)
         self._inits = initial or [*map(load_data, loaded.inits[:n_chains]), *[Dataset()] * spare]
         with building(), serial_blas(self._machine):
