@@ -1,0 +1,59 @@
+site_name: pyjags-lite
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+exclude_docs: |
+  *.py
+  __pycache__/
+hooks: [docs/run_examples.py]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_if_no_docstring: true
+            separate_signature: true
+            members_order: source
+            merge_init_into_class: true
+            heading_level: 3
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true }
+validation:
+  omitted_files: warn
+  anchors: warn
+extra:
+  # These pages show what their examples print and draw.
+  show_output: [tutorial.md, gallery.md, extending.md]
+nav:
+  - Start:
+      - index.md
+      - tutorial.md
+      - gallery.md
+      - from-r.md
+  - Use:
+      - python.md
+      - command-line.md
+      - data.md
+      - results.md
+      - convergence.md
+      - long-runs.md
+      - errors.md
+      - teaching.md
+  - Reference:
+      - reference.md
+      - dialects.md
+      - api.md
+      - limits.md
+  - Inside:
+      - samplers.md
+      - performance.md
+      - architecture.md
+      - extending.md
