@@ -44,7 +44,7 @@ def as_draws(name, values):
 
 def bare_run(values, **methods):
     facts = {"seed": 1, "n_burnin": 0, "divergences": 0, "invalid": {}, "running": {}, "acceptance": dict}
-    return SimpleNamespace(draws=as_draws("mu", values), **facts, **methods)
+    return SimpleNamespace(draws=as_draws("mu", values), defines_deviance=False, **facts, **methods)
 
 
 def tree(variables):

@@ -7,9 +7,7 @@ import math
 import numbers
 import os
 import secrets
-import sys
 import time
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
@@ -21,7 +19,6 @@ from ..files import Dataset, load_data, read_text
 from ..graph.dialect import Loaded
 
 MOST_CHAINS, MOST_ITERATIONS = 1000, 10**15
-_PACKAGE = __name__.partition(".")[0]
 
 
 def _shown(value: Any) -> str:
@@ -95,15 +92,21 @@ def executor(value: Any) -> Executor | None:
     return value
 
 
+def _takes_chain(function: Any) -> bool:
+    """A parameter with a default, such as `scale=0.1`, is left alone unless it is named for the chain."""
+    try:
+        signature = inspect.signature(function)
+        name = next(iter(signature.bind(1).arguments))
+    except (TypeError, ValueError):
+        return False
+    return signature.parameters[name].default is inspect.Parameter.empty or "chain" in name
+
+
 def inits(value: Any, n_chains: int) -> list[Dataset]:
     """One set for each chain, or none at all."""
     if callable(value):
-        try:
-            inspect.signature(value).bind(1)
-        except (TypeError, ValueError):
-            value = [value() for _ in range(n_chains)]
-        else:
-            value = [value(chain) for chain in range(1, n_chains + 1)]
+        numbered = _takes_chain(value)
+        value = [value(chain) if numbered else value() for chain in range(1, n_chains + 1)]
     if value is None:
         return []
     sets = list(value) if isinstance(value, list | tuple) else [value]
@@ -129,14 +132,6 @@ def seed(value: Any, initial: Sequence[Dataset] = ()) -> int:
     if own and None not in own:
         return int(np.random.SeedSequence([(x or 0) % 2**64 for x in own]).generate_state(1)[0] >> 1)
     return secrets.randbits(31)
-
-
-def warn(message: str, category: type[Warning]) -> None:
-    """At the user's own line."""
-    level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == _PACKAGE:
-        level, frame = level + 1, frame.f_back
-    warnings.warn(message, category, stacklevel=level)
 
 
 def unused_data(dataset: Dataset, loaded: Loaded) -> str:

@@ -22,7 +22,7 @@ from .run import Sampled, attended
 from .saved import chain_entries, run_entries
 
 KEPT = 1000
-# No round of an automatic run after the first is longer than this, in iterations or in counted cycles a chain.
+# No part of an automatic run grows beyond this, in iterations or in counted cycles a chain.
 MOST_ITERATIONS, MOST_CYCLES = 1_024_000, 6e10
 
 
@@ -107,16 +107,21 @@ class Job:
         return max(runs, key=lambda run: run.rows * run.record.request.thin, default=None)
 
     def finish(self) -> Fit:
-        runner = self._runner
-        with attended(runner, self._so_far):
-            while True:
-                run = self._run = self._run or self._warm_up()
-                self._advance(run.record.origin + self._lengths.sampling, run.record)
-                fit = Fit(run.reached(runner.chains))
-                if not self._lengths.automatic or fit.converged or (growth := self._growth(fit)) == 1:
-                    self.save()
-                    return fit
-                self._next_round(growth)
+        with attended(self._runner, self._so_far):
+            while not (fit := self._round()):
+                pass
+            self.save()
+        return fit
+
+    def _round(self) -> Fit | None:
+        """The fit, if this round is the last."""
+        run = self._run = self._run or self._warm_up()
+        self._advance(run.record.origin + self._lengths.sampling, run.record)
+        fit = Fit(run.reached(self._runner.chains))
+        if not self._lengths.automatic or fit.converged or (growth := self._growth(fit)) == 1:
+            return fit
+        self._next_round(growth)
+        return None
 
     def _advance(self, goal: int, record: Record | None = None) -> None:
         try:
@@ -131,21 +136,28 @@ class Job:
         chains = self._runner.chains
         while True:
             self._advance(origin := self._lengths.warm_up)
-            if not self._lengths.automatic or origin >= MOST_WARM_UP or all(chain.settled for chain in chains):
+            capped = origin >= min(MOST_WARM_UP, self._affordable)
+            if not self._lengths.automatic or capped or all(chain.settled for chain in chains):
                 break
             self._lengths = replace(self._lengths, warm_up=origin + WARM_UP_STEP)
         self._tuned = [snapshot(chain) for chain in chains if self._lengths.automatic]
         request = replace(self._request, thin=self._lengths.thin)
+        if not memory.fits(self._shape):
+            self._earlier = None
         if self._checkpoint:
             values = self._checkpoint.new_draws(origin, self._shape)
         else:
             values = memory.allocate(self._shape, request.thin)
         return Sampled.begun(self._model, Record.blank(self._model._machine, request, origin, values), chains)
 
+    @property
+    def _affordable(self) -> float:
+        """The iterations that the cap on counted work allows."""
+        return MOST_CYCLES / max(1.0, *(chain.trials[chain.choice, CYCLES] for chain in self._runner.chains))
+
     def _growth(self, fit: Fit) -> int:
         """How many times longer the next round is: doubled, twice if once would clearly not do, within the caps."""
-        cycles = max(float(chain.trials[chain.choice, CYCLES]) for chain in self._runner.chains)
-        room = min(MOST_ITERATIONS, MOST_CYCLES / max(cycles, 1.0)) / self._lengths.sampling
+        room = min(MOST_ITERATIONS, self._affordable) / self._lengths.sampling
         return 4 if room >= 4 and np.max(fit.diagnostics.shortfall) > 2 else 2 if room >= 2 else 1
 
     def _next_round(self, growth: int) -> None:

@@ -16,6 +16,7 @@ from ..draws import Draws, Saved
 from ..engine import memory, pointwise
 from ..engine.chain import Chain
 from ..engine.machine import Machine
+from ..engine.monitor import DEVIANCE
 from ..engine.recipe import stream
 from ..engine.record import Record, width
 from ..engine.replay import unknowns_in_blocks
@@ -165,6 +166,10 @@ class Sampled:
             values[:, row : row + block.shape[1]] = block
             row += block.shape[1]
         return self._aligned(values, formula.monitor.variables)
+
+    @property
+    def defines_deviance(self) -> bool:
+        return DEVIANCE in self.model.code and DEVIANCE in self._machine.graph.variables  # the first builds nothing
 
     def deviance(self) -> np.ndarray:
         return self._evaluated(pointwise.deviance(self._machine)).values[:, :, 0]

@@ -5,10 +5,11 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Callable, Iterable
+from concurrent.futures import as_completed
 from typing import Any
 
 from ..engine.recipe import stream
-from ..errors import ConvergenceWarning, ModelError
+from ..errors import ConvergenceWarning, ModelError, warn_user
 from ..files import load_data
 from ..results import Fit
 from ..results.selection import listed
@@ -54,7 +55,7 @@ def jags_many(
     def settle(k: int, outcome: Callable[..., tuple[Any, bool]], *given: Any) -> None:
         try:
             results[k], converged = outcome(*given)
-            unconverged.extend([str(k + 1)] * (not converged))
+            unconverged.extend([k + 1] * (not converged))
         except Exception as error:
             results[k] = failures[k] = error
 
@@ -67,24 +68,25 @@ def jags_many(
             results.append(None)
             if pool:  # files are read here, since a worker may not see them
                 try:
-                    futures[k] = pool.submit(_fit_one, own, load_data(data), summarise)
+                    futures[pool.submit(_fit_one, own, load_data(data), summarise)] = k
                 except ModelError as error:
                     results[k] = failures[k] = error
             else:
                 settle(k, _fit_one, own, data, summarise)
-        for k, future in futures.items():
-            settle(k, future.result)
+        for future in as_completed(futures):
+            settle(futures[future], future.result)
         if failures:
             first = failures[min(failures)]
             first.add_note(f"This was data set {min(failures) + 1}. {len(failures)} of {len(results)} failed.")
             raise first
     except BaseException as error:
-        for future in futures.values():
+        for future in futures:
             future.cancel()
         error.results = results  # type: ignore[attr-defined]
         error.add_note("The results so far are in this exception's .results.")
         raise
     if unconverged and warn:
-        message = f"{len(unconverged)} of {len(results)} fits have not converged: data set {listed(unconverged)}."
-        arguments.warn(f"{message} Raise n_iter, or leave it out.", ConvergenceWarning)
+        numbers = listed([str(number) for number in sorted(unconverged)])
+        message = f"{len(unconverged)} of {len(results)} fits have not converged: data set {numbers}."
+        warn_user(f"{message} Raise n_iter, or leave it out.", ConvergenceWarning)
     return results

@@ -8,10 +8,12 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from ..errors import ModelError
+from . import memory
 
 PARTIAL = ".partial"
 UNREADABLE = (OSError, EOFError, ValueError, LookupError, TypeError, RuntimeError, zipfile.BadZipFile)
@@ -64,10 +66,27 @@ def read(path: Path) -> tuple[dict[str, str], dict[str, np.ndarray]]:
     """The texts and the arrays, each checked against its checksum."""
     texts, arrays = {}, {}
     with zipfile.ZipFile(path) as archive:
-        for name in archive.namelist():
-            with archive.open(name) as member:
-                if name.endswith(".npy"):
-                    arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member, allow_pickle=False)
-                else:
+        for entry in archive.infolist():
+            with archive.open(entry) as member:
+                name = entry.filename.removesuffix(".npy")
+                if name == entry.filename:
                     texts[name] = member.read().decode()
+                elif name != "draws" or memory.fits((entry.file_size // 8,)):
+                    arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
+                else:
+                    arrays[name] = _mapped(path, entry, member)
     return texts, arrays
+
+
+def _mapped(path: Path, entry: zipfile.ZipInfo, member: IO[bytes]) -> np.ndarray:
+    """An array too large for memory, used where it lies in the file."""
+    np.lib.format.read_magic(member)
+    shape, by_column, dtype = np.lib.format.read_array_header_1_0(member)
+    if entry.compress_type != zipfile.ZIP_STORED or dtype != np.float64:
+        raise ValueError(f"{entry.filename} is too large for memory, and not plain numbers that can stay on disk")
+    # A zip entry's header is 30 bytes, which end with the lengths of the name and the extras that follow.
+    lengths = np.fromfile(path, "<u2", 2, offset=entry.header_offset + 26)
+    start = entry.header_offset + 30 + int(lengths.sum()) + member.tell()
+    while member.read(1 << 24):  # reaching the end checks the checksum
+        pass
+    return np.memmap(path, dtype, "r", start, shape, "F" if by_column else "C")

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 
 import numpy as np
 
-from ..errors import ModelError, ModelWarning, did_you_mean
+from ..errors import ModelError, did_you_mean, warn_user
 from ..graph.words import number_words, others, shape_words
 from ..samplers.posterior import Posterior, fixed_bounds
 from ..syntax import ast
@@ -23,9 +22,7 @@ def given_values(posterior: Posterior, inits: Mapping[str, np.ndarray]) -> np.nd
     for name, array in inits.items():
         if (variable := graph.variables.get(name)) is None:
             hint = did_you_mean(name, graph.variables)
-            warnings.warn(
-                f"The initial values name {name}, which the model does not have. {hint}".strip(), ModelWarning, 5
-            )
+            warn_user(f"The initial values name {name}, which the model does not have. {hint}".strip())
             continue
         span = variable.statements[0].relation.target.span if variable.statements else None
         if [n for n in array.shape if n != 1] != [n for n in variable.shape if n != 1]:
@@ -58,6 +55,6 @@ def given_values(posterior: Posterior, inits: Mapping[str, np.ndarray]) -> np.nd
             variable.definer(cell)[0].relation.span,  # type: ignore[index]
             "Leave it out, and a valid one will be found.",
         )
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         margin = np.where(whole, 0.0, 1e-6 * np.minimum(upper - lower, 1 + abs(given)))
     return np.where(given == lower, given + margin, np.where(given == upper, given - margin, given))

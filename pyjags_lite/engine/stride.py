@@ -16,7 +16,7 @@ from .settings import serial_blas
 from .snapshot import Snapshot, restore, snapshot
 
 _BATCH_SECONDS = 0.04
-_MOST_UNSETTLED = 32  # iterations a batch while the chain may yet switch to a much slower plan
+_CAUTION = 20  # batches are so much shorter while the chain may yet switch to a far slower plan
 _MOST_SENT_CELLS, _RECIPES_KEPT = 16_000_000, 2
 
 _recipes: OrderedDict[str, Recipe] = OrderedDict()
@@ -33,10 +33,10 @@ def stride(chain: Chain, goal: int, tape: Tape | None, pace: int, seconds: float
             if tape:
                 tape.run(chain, count)
             else:
-                count = min(count, _MOST_UNSETTLED) if chain.tuning and not chain.settled else count
+                count = min(count, max(_CAUTION, pace // _CAUTION)) if chain.tuning and not chain.settled else count
                 chain.advance(count)
             now = time.perf_counter()
-            pace = max(1, min(30 * max(count, pace // 30), int(count * _BATCH_SECONDS / max(now - before, 1e-6))))
+            pace = max(1, min(30 * pace, int(count * _BATCH_SECONDS / max(now - before, 1e-6))))
             if now >= end or chain.iteration >= goal:
                 return pace
 

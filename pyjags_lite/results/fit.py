@@ -156,7 +156,7 @@ class Fit:
     @cached_property
     def deviance(self) -> np.ndarray:
         """Minus twice the log-likelihood, shaped (chains, draws)."""
-        if "deviance" not in self.sims.list:
+        if "deviance" not in self.sims.list or self.run.defines_deviance:
             return self.run.deviance()
         return self.sims.array[:, :, select(self.run.draws, "deviance").columns[0]].T
 

@@ -37,6 +37,10 @@ class Run(Protocol):
     def running(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Running mean and variance, in the variable's shape, of variables whose draws were not kept."""
 
+    @property
+    def defines_deviance(self) -> bool:
+        """Whether the model has its own variable called deviance, which may be anything."""
+
     def extend(self, n_iter: int) -> Run:
         """The old draws, followed by those of `n_iter` more iterations a chain."""
 

@@ -121,6 +121,8 @@ def test_inits_in_every_form(tmp_path):
         (file, [0.25, 0.25]),
         ([{"p": 0.5}, str(file)], [0.5, 0.25]),
         (lambda: {"p": 0.75}, [0.75, 0.75]),
+        (lambda p=0.75: {"p": p}, [0.75, 0.75]),
+        (lambda chain=1: {"p": chain / 4}, [0.25, 0.5]),
         (lambda chain: {"p": chain / 4}, [0.25, 0.5]),
     ]:
         assert [x["p"].item() for x in Model(COIN, {"y": 7}, inits, n_chains=2).state()] == expected
@@ -157,7 +159,9 @@ def test_draws_depend_on_neither_threads_nor_what_else_is_saved(name):
 def test_unused_data_are_named_but_not_a_tables_spare_columns():
     with pytest.warns(ModelWarning, match="does not use Y from the data. Did you mean y") as caught:
         Model(COIN, {"Y": 7})
-    assert caught[0].filename == __file__
+    with pytest.warns(ModelWarning, match="name P") as of_inits:
+        Model(COIN, {"y": 7}, {"P": 0.5})
+    assert caught[0].filename == of_inits[0].filename == __file__
     with warnings.catch_warnings(action="error"):
         Model(LINE, [pd.DataFrame({"y": Y, "x": X, "site": "here"}), {"n": 20}])
 

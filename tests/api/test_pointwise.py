@@ -41,6 +41,11 @@ def test_nothing_depends_on_what_was_saved(name, monkeypatch):
     np.testing.assert_allclose(bare._waic.elpd_i, np.log(np.exp(pointwise).mean()) - pointwise.var())
 
 
+def test_a_models_own_deviance_variable_is_not_the_deviance():
+    fit = jags("model { y ~ dnorm(a, 1); a ~ dnorm(0, 1); deviance <- a }", {"y": 1}, "deviance", **SHORT)
+    np.testing.assert_allclose(fit.deviance.ravel(), -2 * stats.norm.logpdf(1, fit.sims.list["deviance"]))
+
+
 def test_a_replay_that_gives_other_draws_is_refused():
     fit = jags(LINE, LINE_DATA, ["a"], **SHORT)
     fit.run.record.values[1, 300, 0] += 1e-9

@@ -9,7 +9,7 @@ import pytest
 from api.examples import EXAMPLES, LINE, LINE_DATA, same
 
 from pyjags_lite import ModelError, jags, load
-from pyjags_lite.engine import archive
+from pyjags_lite.engine import archive, memory
 
 SHORT = {"seed": 1, "n_iter": 600, "warn": False}
 
@@ -85,6 +85,15 @@ def test_generated_data_must_come_out_the_same(tmp_path):
     rewrite(file, lambda x: x | {"generated/y": x["generated/y"] + 1})
     with pytest.raises(ModelError, match="no longer generates the y"):
         load(file).update(5)
+
+
+def test_a_file_too_large_for_memory_stays_on_disk(file, monkeypatch):
+    fit = load(file)
+    monkeypatch.setattr(memory, "fits", lambda _: False)
+    assert isinstance(load(file).run.record.values, np.memmap) and same(load(file), fit)
+    flip_a_draw(file)
+    with pytest.raises(ModelError, match="CRC"):
+        load(file)
 
 
 def test_nothing_is_overwritten_unasked(file):

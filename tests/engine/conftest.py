@@ -8,7 +8,7 @@ from pyjags_lite.engine import runner, stride
 
 @pytest.fixture
 def stop_at(monkeypatch):
-    """Within this, turns are 50 iterations long, and the first to reach an iteration does `action`: Ctrl-C by default."""
+    """Within this, turns are 50 iterations long, and the first to reach an iteration does `action`, or Ctrl-C."""
 
     @contextmanager
     def stopping(iteration, action=lambda: signal.raise_signal(signal.SIGINT)):

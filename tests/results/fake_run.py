@@ -29,6 +29,7 @@ class FakeRun:
     model: object = None
     n_burnin: int = 1000
     divergences: int = 0
+    defines_deviance: bool = False
     invalid: dict = field(default_factory=dict)
     running: dict = field(default_factory=dict)
     rates: dict = field(default_factory=dict)
