@@ -50,7 +50,8 @@ def _residuals(values: np.ndarray, regressors: np.ndarray) -> tuple[np.ndarray, 
 
 
 def _squares(values: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->j", values, values)
+    # With no columns, NumPy's einsum writes past the end of its empty result.
+    return np.einsum("ij,ij->j", values, values) if values.shape[1] else np.zeros(0)
 
 
 def _ratio(draws: np.ndarray, gradients: np.ndarray) -> np.ndarray:
