@@ -96,7 +96,8 @@ def fit_metric(draws: np.ndarray, gradients: np.ndarray, dense: int) -> Metric |
             return None
         basis, scale = np.hstack([factor, factor @ slopes]) * unit, scale * unit
         centre = mean + scale**2 * pull + (basis @ pull) @ basis
-    return Metric(centre, scale, basis) if np.isfinite(centre).all() and np.isfinite(basis).all() else None
+    usable = np.isfinite(centre).all() and np.isfinite(basis).all() and basis.diagonal().all()
+    return Metric(centre, scale, basis) if usable else None
 
 
 def fit_effects(values: np.ndarray, slopes: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
