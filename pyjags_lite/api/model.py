@@ -94,6 +94,8 @@ class Model:
         phase = rng.random(len(machine.posterior.unknowns))
         for k, each in enumerate(initial):
             state = machine.starter.find(given[each], 2 * ((phase + k / len(initial)) % 1) - 1, rng)
+            if 0 < k == len(initial) - 1 and (far := machine.starter.apart(chains[0].state, given[each])) is not None:
+                state = far
             entropy = self.seed if each.seed is None else [self.seed, 1, each.seed % 2**64]
             chains.append(Chain(machine, state, np.random.SeedSequence(entropy, spawn_key=(k + 1,))))
         return chains

@@ -16,6 +16,7 @@ from ..plates.steps import Stage
 from ..plates.tensor import reduce_segments
 from ..samplers.constraints import Equation, solve, summed_groups, systems
 from ..samplers.posterior import Posterior, fixed_bounds, inside
+from .modes import other_mode
 from .repair import Repairer
 
 _JITTERS = (1.0, 0.3, 0.03, 0.001)
@@ -96,6 +97,13 @@ class Starter:
         density, best = next((d, values) for d, values in tried if d >= top - 1e3 - 3 * abs(top))
         state[self._posterior.unknowns] = best if top > -math.inf else tried[min(1, len(tried) - 1)][1]
         return state if top > -math.inf else self._repairer.repair(state, pinned, rng)
+
+    def apart(self, first: np.ndarray, given: np.ndarray) -> np.ndarray | None:
+        """A start in another mode than `first`, if one is found. Any initial values are the user's choice of mode."""
+        if not np.isnan(given).all():
+            return None
+        tied = self._space.marks(np.array([a for x in self._equations for a in x.coefficients], dtype=np.int64))
+        return other_mode(self._posterior, self._density, self._space.state(first), ~tied)
 
     @cached_property
     def _terms(self) -> int:

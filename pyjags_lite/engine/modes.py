@@ -1,0 +1,85 @@
+"""Look for a second mode of a small model, so that a chain can start there and R-hat can see it.
+
+Starting chains far apart at random would also do that, but it strands them in modes that hold no mass.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ..samplers.latent import value_counts
+from ..samplers.posterior import Posterior, unknowns_of
+
+# NumPy evaluates the whole density at each point, so only small models can afford the search.
+_MOST_UNKNOWNS, _MOST_CYCLES, _MOST_LABELLINGS = 8, 1e5, 4
+_DISTANCES = np.geomspace(0.5, 2000, 32)
+_EVEN_POINTS, _ZOOMS = 24, 6
+# In log density: how far below the start's own peak another still matters, and a dip that chains may not cross.
+_NEGLIGIBLE, _VALLEY = 7.0, 3.0
+
+
+def other_mode(
+    posterior: Posterior, density: Callable[[np.ndarray], float], start: np.ndarray, free: np.ndarray
+) -> np.ndarray | None:
+    """A state beyond a valley from `start`, along one of the unknowns marked `free`, if there is such a peak."""
+    space = posterior.space
+    if len(posterior.unknowns) > _MOST_UNKNOWNS or posterior.cost > _MOST_CYCLES:
+        return None
+    scalars = unknowns_of(nodes for nodes in posterior.plates if not nodes.distribution.support.structure)
+    scalars = scalars[free[scalars]]
+    labels = scalars[space.whole[scalars]]
+    labels = labels[value_counts(space, labels) <= _MOST_LABELLINGS]
+    labels = labels[np.cumprod(value_counts(space, labels)) <= _MOST_LABELLINGS]
+    labellings = list(itertools.product(*(np.arange(space.lower[k], space.upper[k] + 1) for k in labels)))
+    state = start.copy()
+
+    def height(value: float) -> float:
+        """It leaves the state at this value, with the labels that suit it best."""
+        state[address], scores = value, []
+        for state[labels] in labellings:
+            scores.append(score if (score := density(state)) < math.inf else -math.inf)
+        state[labels] = labellings[np.argmax(scores)]
+        return max(scores)
+
+    for address in scalars[~space.whole[scalars]]:
+        if (value := _rival(height, start[address], space.lower[address], space.upper[address])) is not None:
+            height(value)
+            return state
+        state[address] = start[address]
+    return None
+
+
+def _rival(height: Callable[[float], float], start: float, lower: float, upper: float) -> float | None:
+    """The highest peak on a line, other than that which is uphill from the start."""
+    even = np.linspace(lower, upper, _EVEN_POINTS) if lower > -1e300 and upper < 1e300 else []
+    points = np.unique([start, *(start - _DISTANCES), *(start + _DISTANCES), *even])
+    points = points[((points > lower) & (points < upper)) | (points == start)]
+    heights = np.array([height(x) for x in points])
+    padded = np.pad(heights, 1, constant_values=-math.inf)
+    peaks = np.flatnonzero((heights > padded[:-2]) & (heights >= padded[2:]))
+    if len(peaks) < 2:
+        return None
+    home = int(np.searchsorted(points, start))
+    while (around := padded[home : home + 3]).max() > around[1]:
+        home += int(around.argmax()) - 1
+    level, best, found = _summit(height, points, home)[0], -math.inf, None
+    for peak in peaks[peaks != home]:
+        top, value = _summit(height, points, peak)
+        floor = heights[min(home, peak) : max(home, peak) + 1].min()
+        if top > max(best, level - _NEGLIGIBLE) and floor < min(top, level) - _VALLEY:
+            best, found = top, value
+    return found
+
+
+def _summit(height: Callable[[float], float], points: np.ndarray, peak: int) -> tuple[float, float]:
+    """The height and place of the peak between a point's neighbours."""
+    for _ in range(_ZOOMS):
+        sides = [np.linspace(points[peak], points[k], 4) for k in (max(peak - 1, 0), min(peak + 1, len(points) - 1))]
+        points = np.unique(sides)
+        heights = [height(x) for x in points]
+        peak = int(np.argmax(heights))
+    return heights[peak], points[peak]
