@@ -19,7 +19,8 @@ def _image(number: int) -> str:
     png = io.BytesIO()
     pyplot.figure(number).savefig(png, format="png", dpi=90)
     pyplot.close(number)
-    return f'<img alt="The plot from this example" src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}">'
+    encoded = base64.b64encode(png.getvalue()).decode()
+    return f'<img alt="The plot from this example" src="data:image/png;base64,{encoded}">'
 
 
 def with_output(markdown: str, namespace: dict) -> str:
