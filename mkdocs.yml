@@ -4,7 +4,7 @@ theme:
   font: false
   features: [navigation.sections, content.code.copy]
 exclude_docs: |
-  *.py
+  /run_examples.py
   __pycache__/
 hooks: [docs/run_examples.py]
 plugins:

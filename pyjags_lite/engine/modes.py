@@ -55,7 +55,7 @@ def other_mode(
 
 def _rival(height: Callable[[float], float], start: float, lower: float, upper: float) -> float | None:
     """The highest peak on a line, other than that which is uphill from the start."""
-    even = np.linspace(lower, upper, _EVEN_POINTS) if lower > -1e300 and upper < 1e300 else []
+    even = np.linspace(lower, upper, _EVEN_POINTS) if lower > -1e300 and upper < 1e300 else np.zeros(0)
     points = np.unique([start, *(start - _DISTANCES), *(start + _DISTANCES), *even])
     points = points[((points > lower) & (points < upper)) | (points == start)]
     heights = np.array([height(x) for x in points])
