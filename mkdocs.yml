@@ -20,6 +20,7 @@ plugins:
             show_if_no_docstring: true
             separate_signature: true
             members_order: source
+            filters: ["!^_"]
             merge_init_into_class: true
             heading_level: 3
 markdown_extensions:
