@@ -19,7 +19,17 @@ from ..samplers.posterior import Posterior, fixed_bounds, inside
 from .modes import other_mode
 from .repair import Repairer
 
-_JITTERS = (1.0, 0.3, 0.03, 0.001)
+# The jitter, and the largest start for a positive node: a vague prior's middle can be absurd for a shape or a rate.
+_ATTEMPTS = (
+    (1.0, math.inf),
+    (1.0, 1.0),
+    (0.3, math.inf),
+    (0.3, 1.0),
+    (0.03, math.inf),
+    (0.001, math.inf),
+    (0.001, 1.0),
+)
+_REPAIRED = 3  # the attempt that the search starts from, if none is possible
 
 
 def _centred(nodes: Nodes, jitter: Expr) -> Expr:
@@ -37,6 +47,7 @@ class Starter:
     def __init__(self, posterior: Posterior, equations: list[Equation]) -> None:
         self._posterior, self._space, self._equations = posterior, posterior.space, equations
         self._jitter, self._given = self._space.allocate(2 * len(posterior.unknowns)).reshape(2, -1)
+        self._largest = self._space.allocate(1)
         stages, first = [], 0
         for nodes in posterior.plates:
             own, first = slice(first, first + len(nodes.unknowns)), first + len(nodes.unknowns)
@@ -70,6 +81,7 @@ class Starter:
         value = where(abs(value) < math.inf, value, minimum(maximum(0.0, low + 0.5), high))
         if distribution.support.whole:
             return floor(value)
+        value = where((low >= 0.0) & (low < 1.0), minimum(value, low + load(self._largest)), value)
         width = (
             2.0
             if distribution.spread is None
@@ -85,8 +97,8 @@ class Starter:
         pinned, best, state = ~np.isnan(given), None, self._space.state()
         state[self._given] = given
         tried = []
-        for amount in _JITTERS[: 1 if pinned.all() else None]:
-            state[self._jitter] = amount * jitter
+        for amount, largest in _ATTEMPTS[: 1 if pinned.all() else None]:
+            state[self._jitter], state[self._largest] = amount * jitter, largest
             self._place(state)
             self._meet_totals(state, pinned)
             density = self._density(state)
@@ -95,7 +107,7 @@ class Starter:
                 break
         top = max(density for density, _ in tried)
         density, best = next((d, values) for d, values in tried if d >= top - 1e3 - 3 * abs(top))
-        state[self._posterior.unknowns] = best if top > -math.inf else tried[min(1, len(tried) - 1)][1]
+        state[self._posterior.unknowns] = best if top > -math.inf else tried[min(_REPAIRED, len(tried) - 1)][1]
         return state if top > -math.inf else self._repairer.repair(state, pinned, rng)
 
     def apart(self, first: np.ndarray, given: np.ndarray) -> np.ndarray | None:

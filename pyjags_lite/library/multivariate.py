@@ -143,6 +143,10 @@ def normal_terms(d: Tensor, precision: Tensor, log_determinant: Expr) -> Terms:
     return 0.5 * log_determinant - LOG_SQRT_2PI * d.length, -0.5 * square(precision) * outer(d)
 
 
+def _diagonal(matrix: Tensor) -> Tensor:
+    return square(matrix).rearranged(square(matrix).positions().diagonal())
+
+
 def random_gaps(covariance: Tensor) -> Tensor:
     """A multivariate normal draw with mean 0."""
     factor = cholesky(covariance)
@@ -157,6 +161,7 @@ def random_gaps(covariance: Tensor) -> Tensor:
     relations=_fits_mean("Omega"),
     typical=lambda mu, _: mu.flattened(),
     draw=lambda mu, omega: mu.flattened() + random_gaps(inverse(omega)),
+    spread=lambda mu, omega: (mu.flattened(), _diagonal(omega)),
     keywords=renamed(mean="mu", prec="Omega") | {"cov": ("Omega", inverse)},
 )
 def multivariate_normal(x: Tensor, mu: Tensor, Omega: Tensor) -> Terms:

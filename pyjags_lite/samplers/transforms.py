@@ -103,6 +103,8 @@ class Transform:
                     for moving, fixed, tighter in zip(some.ends(), ends, (maximum, minimum), strict=True)
                 ]
                 prior = self._prior(some)
+            elif len(rows) == nodes.addresses.size and nodes.rows > 1 and not nodes.bounded:
+                prior = self._prior(some := nodes)
             low, high = (None if end.constant and not end.finite else end for end in ends)
             if (
                 prior
@@ -129,9 +131,9 @@ class Transform:
         """The centre and precision by which to standardise, if that can help."""
         if nodes.distribution.spread is None:
             return None
-        centre, precision = map(const, nodes.distribution.spread(*nodes.parameters))
+        centre, precision = map(nodes.elements, nodes.distribution.spread(*nodes.parameters))
         helps = not precision.constant or (nodes.variable.name in self._recursive and not centre.constant)
-        return (centre, precision) if helps and self._visible(centre + precision, nodes.rows) else None
+        return (centre, precision) if helps and self._visible(centre + precision, nodes.addresses.size) else None
 
     def _scalar(
         self, addresses: np.ndarray, low: Expr | None, high: Expr | None, prior: tuple[Expr, Expr] | None
