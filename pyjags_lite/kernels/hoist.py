@@ -42,6 +42,7 @@ class Hoister:
             price[node] = own + max([price.get(arg, 0.0) for arg in node.args if node.varies], default=0.0)
         waiting = set(price)
         if recursive is not None:
+            recursive = np.pad(recursive, (0, self._space.size - len(recursive)))  # for the cells just stored
             waiting = dependents(roots, lambda x: bool(touching([link(x, stage.rows)], recursive, stage.rows).any()))
         moved: dict[Expr, Expr] = {}
 

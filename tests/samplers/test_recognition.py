@@ -33,6 +33,10 @@ CLAIMED = [
     (WISHART, "v[1:2, 1:2] ~ dwish(R, 3); " + EACH("y[i, 1:2] ~ dmnorm(zero, v)")),
     (CHAIN, "v[1] ~ dcat(a); for (t in 2:4) { v[t] ~ dcat(P[v[t - 1],]) }; " + SEEN),
     (CHAIN, "v[1] ~ dcat(a); for (t in 2:4) { v[t] ~ dcat(P[v[1],]) }; " + SEEN),
+    (
+        "NUTS",
+        "v ~ dbeta(2, 2); s[1] ~ dnorm(0, 1); for (k in 2:11) { s[k] <- s[k - 1] - log(v) }; y ~ dt(sd(s), 1, 4)",
+    ),
     ("joint enumeration", "v[1] ~ dcat(a); for (t in 2:4) { v[t] ~ dcat(P[v[t - 1],]) }; y ~ dnorm(v[1] - v[4], 1)"),
     ("NUTS", "v ~ dnorm(0, 1); " + EACH("y[i] ~ dbern(phi(v * x[i]))")),
     ("NUTS", "t ~ dgamma(3, 100); v ~ dnorm(0, t) T(-5, 5); y ~ dt(v, 0.01, 4)"),
