@@ -123,9 +123,10 @@ class Transform:
             high = None if high is not None and high.constant and high.upper > farthest else high
             self._scalar(addresses, low, high, prior)
             # The terms take fixed bounds for granted, so those that the map ignores need a term of their own.
+            value = self.constrain[-1].outputs[0].value  # a load of the nodes would take them for granted too
             for used, end, holds in ((low, lower, operator.gt), (high, upper, operator.lt)):
                 if used is None and np.isfinite(end[rows[0]]):
-                    self.jacobians.append(Stage.summing(len(rows), require(holds(load(addresses), const(end[rows])))))
+                    self.jacobians.append(Stage.summing(len(rows), require(holds(value, const(end[rows])))))
 
     def _prior(self, nodes: Nodes) -> tuple[Expr, Expr] | None:
         """The centre and precision by which to standardise, if that can help."""

@@ -19,6 +19,12 @@ def test_every_optimised_form_equals_the_density_as_written(case):
     Checker(case).check_all()
 
 
+def test_wide_bounds_hold_inside_a_series():
+    text = "v[1] ~ dnorm(0, 1); for (t in 2:4) { v[t] ~ dnorm(v[t - 1], 0.02) T(-6, 6) }; y ~ dt(v[4], 0.01, 4)"
+    case = written_case(text, {})
+    assert discrepancy(sampled(case, "nuts", 8000), sampled(case, "baseline", 8000))[0] < LIMIT
+
+
 def test_default_posteriors_agree_with_the_baselines():
     chosen = [case for case in map(numbered_case, range(6)) if case.unknowns]
     gaps = [discrepancy(sampled(case, "auto", 4000), sampled(case, "baseline", 4000)) for case in chosen]
