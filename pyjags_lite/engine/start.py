@@ -26,8 +26,8 @@ _ATTEMPTS = (
     (0.3, math.inf),
     (0.3, 1.0),
     (0.03, math.inf),
-    (0.001, math.inf),
-    (0.001, 1.0),
+    (1e-3, 1.0),
+    (1e-8, math.inf),
 )
 _REPAIRED = 3  # the attempt that the search starts from, if none is possible
 

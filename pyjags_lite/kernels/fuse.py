@@ -22,6 +22,7 @@ from .terms import Term, shorten
 
 _STORED, _CONSTANT = -1, -2
 _MOST_PARTS = 12  # into which one stage is split, when its rows have parents of different forms
+_LONG_PREDICTOR = 2000  # further nodes, for a parent that is read just once
 _FEW_OPTIONS = 5
 _MOST_NODES = 700  # that inlining may add to one stage
 
@@ -149,7 +150,9 @@ class Fuser:
         budget, chosen = _MOST_NODES, set()
         for part, uses in sorted(Counter(parts.values()).items(), key=lambda item: item[1] * self._sizes[item[0]]):
             # Many rows of one plate read by one row are a reduction, whose terms are best computed in their own loop.
-            if (uses <= 8 or self._sizes[part] <= 4) and uses * self._sizes[part] <= budget:
+            if (uses <= 8 or self._sizes[part] <= 4) and uses * self._sizes[part] <= budget + _LONG_PREDICTOR * (
+                uses == 1
+            ):
                 budget -= uses * self._sizes[part]
                 chosen.add(part)
         revealed = False

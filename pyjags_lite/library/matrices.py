@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from ..expr import Expr
 from ..native.builder import Array, Operand, Value, Variable, cast, intrinsic, larger, leave_if, loop, select, when
 from ..native.elementary import log
-from ..native.external import lapack
+from ..native.external import blas, lapack
 from ..plates.routine import Buffer, Routine
 from ..plates.tensor import Tensor
 from .shapes import square
@@ -53,11 +53,15 @@ class Square:
             self.fill(lambda *_: math.nan)
 
     def set_product(self, a: Square, b: Square) -> None:
-        self.fill(lambda *_: 0.0)
-        with self.each() as (k, j):
-            factor = b[k, j]
-            with loop(self.n) as i:
-                self[i, j] += a[i, k] * factor
+        n = self.n
+        with when(n > _LARGEST_BY_HAND):
+            blas("dgemm", "N", "N", n, n, n, 1.0, a.cells, n, b.cells, n, 0.0, self.cells, n)
+        with when(n <= _LARGEST_BY_HAND):
+            self.fill(lambda *_: 0.0)
+            with self.each() as (k, j):
+                factor = b[k, j]
+                with loop(n) as i:
+                    self[i, j] += a[i, k] * factor
 
 
 def _symmetric(a: Square) -> Value:

@@ -56,18 +56,27 @@ def special(name: str, *arguments: Operand) -> Value:
     return _each_lane(_special_address(name, len(arguments)), arguments, cast(0, "w"))
 
 
+def _reference(argument: Array | Operand | str) -> Array:
+    if isinstance(argument, Array):
+        return argument
+    cell = Array.local("f" if isinstance(argument, float) else "w", 1)
+    cell[0] = ord(argument) if isinstance(argument, str) else argument
+    return cell
+
+
+def _fortran(library: str, name: str, *arguments: Array | Operand | str) -> None:
+    """Letters and numbers are passed by reference."""
+    capsule = _exports(f"scipy.linalg.cython_{library}")[name]
+    call(_capsule_pointer(capsule, _capsule_name(capsule)), "", *map(_reference, arguments))
+
+
+def blas(name: str, *arguments: Array | Operand | str) -> None:
+    _fortran("blas", name, *arguments)
+
+
 def lapack(name: str, *arguments: Array | Operand | str) -> Value:
-    """Call a LAPACK routine and return its `info`. Letters and integers are passed by reference, as Fortran wants."""
-
-    def reference(argument: Array | Operand | str) -> Array:
-        if isinstance(argument, Array):
-            return argument
-        cell = Array.local("w", 1)
-        cell[0] = ord(argument) if isinstance(argument, str) else argument
-        return cell
-
-    capsule, info = _exports("scipy.linalg.cython_lapack")[name], reference(0)
-    call(_capsule_pointer(capsule, _capsule_name(capsule)), "", *map(reference, arguments), info)
+    """Returns the routine's `info`."""
+    _fortran("lapack", name, *arguments, info := _reference(0))
     return info[0]
 
 

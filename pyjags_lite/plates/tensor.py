@@ -23,7 +23,7 @@ from .tables import Cells, classify, expand, groups, starts_of
 
 UNROLLED = 32  # the longest reduction that is written out
 _BRANCHING = 16
-_UNROLLED_PRODUCTS = 200
+_UNROLLED_PRODUCTS = 600
 _IDENTITY = {"add": 0.0, "times": 1.0, "max": -math.inf, "min": math.inf, "logaddexp": -math.inf}
 MOST_ELEMENTS = 400_000_000
 

@@ -39,6 +39,7 @@ _UNEVEN = 0.008  # the share of NUTS's steps that need halving, above which sing
 _POOR_STEP, _MOST_RETRIES, _RETRY, _TRIAL = 0.1, 8, 25, 200
 # The share of NUTS, and for the rest the trajectories' length in units of the widest marginal, or 0 to jump.
 _MODES = ((1.0, 0.0), (0.05, 0.0), (0.08, 1.5), (0.12, 2.3))
+_FIRST_SCALE = 1e-5  # small enough for the coefficient of a squared year
 _MOST_STEPS = 200
 _NUTS_HANDICAP = 0.6  # scores are noisy, and the other modes usually win in the long run
 _MOST_JUMPING, _FEWEST_TO_WARP, _MOST_WARPED, _MOST_CELLS = 24, 120, 32, 3_000_000
@@ -69,7 +70,7 @@ class JointMover(Mover):
             "settings": self._settings,
             "current": np.zeros(2 * padded),
             "centre": np.zeros(padded),
-            "scale": (np.arange(padded) < self._size) * 0.1,
+            "scale": (np.arange(padded) < self._size) * _FIRST_SCALE,
             "basis": np.zeros(max(update.most_dense, 1) * padded),
             "warps": np.repeat(IDENTITY, padded),
             "invalid": np.zeros(1, dtype=np.int64),
@@ -273,9 +274,11 @@ class JointMover(Mover):
         update = self._update
         now, nearby = state[update.posterior.unknowns], []
         update.unconstrain.call(state)
-        here = state[self._free]
-        for noise in rng.standard_normal((12 + 3 * self._dense(60), self._size)):
-            state[self._free] = here + 1e-4 * noise
+        here, dense = state[self._free], int(self._settings[DENSE])
+        basis = self.saved["basis"].reshape(-1, len(self.saved["scale"]))[:dense, : self._size]
+        noise = 1e-3 * rng.standard_normal((12 + 3 * self._dense(60), self._size))
+        for step in noise * self.saved["scale"][: self._size] + noise[:, :dense] @ basis:
+            state[self._free] = here + step
             update.constrain.call(state)
             nearby.append(state[update.posterior.unknowns])
         state[update.posterior.unknowns] = now
