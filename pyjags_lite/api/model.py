@@ -89,7 +89,7 @@ class Model:
         self._lock = threading.RLock()
 
     def _started(self, initial: Sequence[Dataset]) -> list[Chain]:
-        machine, rng, chains = self._machine, stream(self.seed, 1), []
+        machine, rng, chains = self._machine, stream(self.seed, 1), list[Chain]()
         given = {each: given_values(machine.posterior, each.arrays()) for each in dict.fromkeys(initial)}
         phase = rng.random(len(machine.posterior.unknowns))
         for k, each in enumerate(initial):
