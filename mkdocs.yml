@@ -56,5 +56,6 @@ nav:
   - Inside:
       - samplers.md
       - performance.md
+      - evidence.md
       - architecture.md
       - extending.md
