@@ -21,7 +21,7 @@ from ..plates.order import in_order, spread
 from ..plates.steps import Stage
 from ..samplers.cones import run
 from ..samplers.constraints import Equation
-from ..samplers.lines import HIGH, LOW, START, Walker, lines_for, put_back, score_at, take_up
+from ..samplers.lines import FORM, HIGH, LOW, PLAIN, START, Walker, lines_for, put_back, score_at, take_up
 from ..samplers.posterior import Posterior
 
 _MOST_ROUNDS, _MOST_CYCLES = 6000, 1e10
@@ -43,10 +43,17 @@ def _mend(s: Fields) -> Any:
             reach = staged_exp(uniform() * intrinsic("sqrt", cast(FIRST, "f")) * 0.6)
             step, span = reach * random("standard_normal"), s.line[HIGH] - s.line[LOW] + 1.0
             whole = select(span <= 10.0, s.line[LOW] + uniform() * span, 0.5 + 1.5 * step)
-            position = select(s.whole[move] != 0, whole, s.line[START] + step * staged_exp(-3.0 * uniform()))
+            plain = s.line[FORM] == PLAIN
+            step *= select(uniform() < 0.5, staged_exp(-3.0 * uniform()), 1.0 / reach)
+            step = select(plain, step, step / (1.0 + 0.1 * abs(step)))  # a logarithm goes far enough in steps of 10
+            here = select(plain, s.origin[0], s.line[START])
+            s.home[move] = select(s.home[move] != s.home[move], here, s.home[move])
+            position = select(s.whole[move] != 0, whole, s.line[START] + step)
             score_at(s, move, position)
             after = run(s, s.runs, s.first_term[move], s.first_run[move + 1])
-            with when((after < before) | ((after == before) & (s.whole[move] == 0) & (FIRST < 300))):
+            # A continuous node that wandered freely on ties would soon be too far away to come back.
+            strays = (s.whole[move] == 0) & ((FIRST < 300) | (abs(here + step - s.home[move]) > 4.0))
+            with when((after < before) | ((after == before) & strays)):
                 put_back(s, move)
     return broken.value
 
@@ -71,7 +78,10 @@ class Repairer:
                 )
                 self._walkers[key] = Walker(program, lines)
             walker = self._walkers[key]
-            mend, state = walker.bind(_mend, np.zeros(lines.count, dtype=np.int64)), self._space.state(state)
+            mend, state = (
+                walker.bind(_mend, np.zeros(lines.count, dtype=np.int64), home=np.full(lines.count, np.nan)),
+                self._space.state(state),
+            )
             for attempt in range(int(min(_MOST_ROUNDS, 30 + _MOST_CYCLES / walker.cost))):
                 if not mend(state, rng, attempt) and attempt >= 10:
                     break

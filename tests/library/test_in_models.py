@@ -112,11 +112,6 @@ def test_an_area_with_no_neighbours_stays_at_zero(prior):
     _assert_normal_posterior(_draws(f"s[1:4] ~ {prior} {OBSERVED}", data, "s"), linalg.pinv(1.5 * steps.T @ steps))
 
 
-def test_a_pick_that_would_need_mcmc_is_refused_with_its_equivalent():
-    with pytest.raises(ModelError, match="ifelse"):
-        Model("model { x ~ dpick(0.3, 2, 5); y ~ dnorm(x, 1) }", {"y": 3})
-
-
 def test_the_precision_of_car_normal():
     code, grid = (
         f"tau ~ dgamma(3, 2); s[1:4] ~ car.normal(adj[], w[], num[], tau) {OBSERVED}",

@@ -1,0 +1,86 @@
+"""Default runs on posteriors that are easy to start badly in, or to get stuck in, against quadrature."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from pyjags_lite import Model, jags
+from pyjags_lite.diagnostics import mcse
+from pyjags_lite.samplers.workspace import RELIEF_SHARE
+
+
+def assert_mean(fit, name, exact):
+    draws = np.asarray(fit.sims.array)[:, :, [fit.sims.names.index(name)]].transpose(1, 0, 2)
+    assert abs(draws.mean() - exact) < 5 * mcse(draws)[0]
+
+
+def mean_of(values, log_weights):
+    weights = np.exp(log_weights - log_weights.max())
+    return float((values * weights).sum() / weights.sum())
+
+
+def test_a_shape_whose_vague_prior_has_its_mean_at_1000():
+    times = np.random.default_rng(1).weibull(1.4, 40) * 200
+    text = "model { for (i in 1:40) { t[i] ~ dweib(r, exp(a)) }; r ~ dgamma(1, 0.001); a ~ dnorm(0, 1e-4) }"
+    r, a = np.meshgrid(np.linspace(0.5, 3, 400), np.linspace(-18, -2, 900))
+    scores = 40 * (np.log(r) + a) + (r - 1) * np.log(times).sum() - np.exp(a) * (times[:, None, None] ** r).sum(axis=0)
+    assert_mean(jags(text, {"t": times}, seed=1), "r", mean_of(r, scores - 0.001 * r - 5e-5 * a**2))
+
+
+def test_a_squared_calendar_year_gives_the_centred_models_curvature():
+    year = np.arange(1990.0, 2020.0)
+    counts = np.random.default_rng(1).poisson(np.exp(3 - 0.002 * (year - 2005) ** 2))
+    text = """model { for (i in 1:30) { y[i] ~ dpois(exp(a + b * x[i] + c * x[i]^2)) }
+                      a ~ dnorm(0, 1e-14); b ~ dnorm(0, 1e-8); c ~ dnorm(0, 1e-4) }"""
+    centred = Model(text, {"x": year - 2005, "y": counts}, seed=2)
+    centred.update(1000)
+    assert_mean(jags(text, {"x": year, "y": counts}, seed=1), "c", centred.sample(100_000, ["c"]).mean["c"])
+
+
+def test_a_limit_that_must_lie_between_a_known_and_an_unknown_count():
+    text = """model { limit ~ dnorm(0, 1) T(0,)
+                      for (i in 1:2) { y[i] ~ dbin(0.3, 4); over[i] ~ dinterval(y[i], limit) } }"""
+    limit = np.linspace(1.0001, 4, 30_000)
+    exact = mean_of(limit, stats.norm.logpdf(limit) + stats.binom.logsf(np.floor(limit), 4, 0.3))
+    assert_mean(jags(text, {"y": [1, None], "over": [0, 1]}, ["limit"], seed=1), "limit", exact)
+
+
+def test_single_site_moves_are_woven_in_where_only_a_product_is_known():
+    model = Model(
+        "model { a ~ dnorm(1, 0.25); b ~ dnorm(1, 0.25); y ~ dnorm(a * b, 4) }", {"y": 0.3}, seed=1, sampler="nuts"
+    )
+    model.update(3000)
+    fit = model.sample(30_000, ["a"])
+    assert all(chain.movers[chain.choice][0].saved["settings"][RELIEF_SHARE] for chain in model._chains)
+    a = np.linspace(-12, 14, 20_001)
+    assert_mean(fit, "a", mean_of(a, stats.norm.logpdf(a, 1, 2) + stats.norm.logpdf(0.3, a, np.hypot(2 * a, 0.5))))
+
+
+@pytest.mark.parametrize("detection", [0.6, 0.08])
+def test_abundances_inside_and_beyond_the_summed_window(detection):
+    counts = np.random.default_rng(1).poisson(4, 10)
+    text = "model { rate ~ dgamma(2, 0.05); for (i in 1:10) { N[i] ~ dpois(rate); y[i] ~ dbin(p, N[i]) } }"
+    fit = jags(text, {"y": counts, "p": detection}, seed=1)
+    rate = (2 + counts.sum()) / (0.05 + 10 * detection)
+    assert_mean(fit, "rate", rate)
+    assert_mean(fit, "N[1]", counts[0] + (1 - detection) * rate)
+
+
+def test_a_long_linear_predictor_gives_the_exact_coefficients():
+    rng = np.random.default_rng(1)
+    x, y = rng.normal(size=(600, 250)), rng.normal(size=600)
+    text = """model { for (i in 1:600) { mu[i] <- inprod(x[i,], b); y[i] ~ dnorm(mu[i], 1) }
+                      for (k in 1:250) { b[k] ~ dnorm(0, 1) } }"""
+    exact = np.linalg.solve(x.T @ x + np.eye(250), x.T @ y)
+    assert_mean(jags(text, {"x": x, "y": y}, ["b[250]"], n_chains=1, n_iter=2000, seed=1), "b[250]", exact[-1])
+
+
+def test_a_likelihood_shared_among_threads_gives_the_same_draws():
+    rng = np.random.default_rng(1)
+    group, x = np.repeat(np.arange(1, 101), 2100), rng.normal(size=210_000)
+    data = {"group": group, "x": x, "y": rng.poisson(np.exp(0.3 * x))}
+    text = """model { for (i in 1:length(x)) { y[i] ~ dpois(exp(u[group[i]] + b * x[i])) }
+                      for (j in 1:100) { u[j] ~ dnorm(0, 100) }; b ~ dnorm(0, 1) }"""
+    one, two = (jags(text, data, ["b"], n_chains=1, n_iter=80, seed=1, n_jobs=n, warn=False) for n in (1, 2))
+    assert np.array_equal(one.sims.array, two.sims.array)
+    assert one.mean["b"] == pytest.approx(0.3, abs=0.01)
