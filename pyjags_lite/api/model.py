@@ -29,6 +29,7 @@ from ..files import Dataset, load_data
 from ..graph import dag
 from ..results import Fit
 from ..results.wording import counted
+from ..samplers.cut import has_cuts
 from ..syntax import parse_target
 from . import arguments
 from .run import Sampled, attended
@@ -91,13 +92,16 @@ class Model:
     def _started(self, initial: Sequence[Dataset]) -> list[Chain]:
         machine, rng, chains = self._machine, stream(self.seed, 1), list[Chain]()
         given = {each: given_values(machine.posterior, each.arrays()) for each in dict.fromkeys(initial)}
-        phase = rng.random(len(machine.posterior.unknowns))
+        phase, rival = rng.random(len(machine.posterior.unknowns)), None
         for k, each in enumerate(initial):
             state = machine.starter.find(given[each], 2 * ((phase + k / len(initial)) % 1) - 1, rng)
-            if 0 < k == len(initial) - 1 and (far := machine.starter.apart(chains[0].state, given[each])) is not None:
-                state = far
+            if 0 < k == len(initial) - 1 and (rival := machine.starter.apart(chains[0].state, given[each])):
+                state = rival.state
             entropy = self.seed if each.seed is None else [self.seed, 1, each.seed % 2**64]
             chains.append(Chain(machine, state, np.random.SeedSequence(entropy, spawn_key=(k + 1,))))
+        if rival and self._recipe.sampler == "auto" and not has_cuts(machine.posterior):
+            for chain in chains:
+                chain.hop[:] = rival.place, rival.distance
         return chains
 
     @classmethod

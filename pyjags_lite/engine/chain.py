@@ -58,6 +58,7 @@ class Chain:
         self.failures: Counter[str] = Counter()
         self.history = np.zeros((0, 0))
         self.window = np.zeros(5)  # its iterations, those done, sweeps an iteration, sweeps a row of history, cycles
+        self.hop = np.zeros(2)  # an unknown's place, and the distance between two modes along it if there are two
         self._switch(0)
 
     @property
@@ -101,9 +102,13 @@ class Chain:
     ) -> float:
         assert out.flags.c_contiguous and out.size >= (waited + count) // thin * len(addresses)
         streams = [generator.bit_generator.ctypes.bit_generator.value for _, generator in finishers]
+        movers = self.movers[self.choice]
+        updates = Calls(mover.call for mover in movers)
+        if self.hop[1]:
+            updates.append(self.machine.hop(int(self.hop[0]), float(self.hop[1]), self.plan, movers))
         call = _iterate(
-            updates=Calls(mover.call for mover in self.movers[self.choice]),
-            update_count=len(self.movers[self.choice]),
+            updates=updates,
+            update_count=len(updates),
             finishers=Calls(call for call, _ in finishers),
             finisher_count=len(finishers),
             generators=np.array([*streams, 0]),

@@ -8,9 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from ..graph.build import Graph
-from ..native.jit import Call
+from ..kernels.emit import Kernel
+from ..native.jit import Call, Calls
+from ..samplers.hop import hop
 from ..samplers.planner import Plan, Planner
 from ..samplers.posterior import Posterior
+from ..samplers.update import Mover
 from .monitor import Monitor, choose
 from .start import Starter
 
@@ -35,6 +38,29 @@ class Machine:
         assert plan.postponed
         with self.lock:
             return plan.postponed.kernel.call
+
+    @cached_property
+    def _density(self) -> Kernel:
+        with self.lock:
+            return Kernel(self.posterior.fuser.arrange([], [term.stage for term in self.posterior.terms]))
+
+    def hop(self, place: int, distance: float, plan: Plan, movers: Sequence[Mover]) -> Call:
+        """A move of the unknown at `place` between two modes, to follow the plan's own updates."""
+        address, density = int(self.posterior.unknowns[place]), self._density
+        before = Calls([self.redraw(plan)] if plan.postponed else [])
+        after = Calls(call for mover in movers for call in mover.relocation)
+        return hop(
+            address=address,
+            distance=distance,
+            lower=float(self.space.lower[address]),
+            upper=float(self.space.upper[address]),
+            density=density.call,
+            cost=float(density.cost),
+            before=before,
+            before_count=len(before),
+            after=after,
+            after_count=len(after),
+        )
 
     @cached_property
     def _by_plate_size(self) -> np.ndarray:

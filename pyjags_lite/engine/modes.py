@@ -1,4 +1,4 @@
-"""Look for a second mode of a small model, so that a chain can start there and R-hat can see it.
+"""Look for a second mode of a small model, so that a chain can start there and all can hop between the two.
 
 Starting chains far apart at random would also do that, but it strands them in modes that hold no mass.
 """
@@ -8,6 +8,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,10 +23,18 @@ _EVEN_POINTS, _ZOOMS = 24, 6
 _NEGLIGIBLE, _VALLEY = 7.0, 3.0
 
 
+class Rival(NamedTuple):
+    """A state in the other mode, which lies `distance` away along the unknown at `place`."""
+
+    state: np.ndarray
+    place: int
+    distance: float
+
+
 def other_mode(
     posterior: Posterior, density: Callable[[np.ndarray], float], start: np.ndarray, free: np.ndarray
-) -> np.ndarray | None:
-    """A state beyond a valley from `start`, along one of the unknowns marked `free`, if there is such a peak."""
+) -> Rival | None:
+    """A peak beyond a valley from `start`, along one of the unknowns marked `free`, if there is one."""
     space = posterior.space
     if len(posterior.unknowns) > _MOST_UNKNOWNS or posterior.cost > _MOST_CYCLES:
         return None
@@ -46,15 +55,15 @@ def other_mode(
         return max(scores)
 
     for address in scalars[~space.whole[scalars]]:
-        if (value := _rival(height, start[address], space.lower[address], space.upper[address])) is not None:
-            height(value)
-            return state
+        if peaks := _rival(height, start[address], space.lower[address], space.upper[address]):
+            height(peaks[1])
+            return Rival(state, int(np.argmax(posterior.unknowns == address)), peaks[1] - peaks[0])
         state[address] = start[address]
     return None
 
 
-def _rival(height: Callable[[float], float], start: float, lower: float, upper: float) -> float | None:
-    """The highest peak on a line, other than that which is uphill from the start."""
+def _rival(height: Callable[[float], float], start: float, lower: float, upper: float) -> tuple[float, float] | None:
+    """The peak on a line that is uphill from the start, and the highest other."""
     even = np.linspace(lower, upper, _EVEN_POINTS) if lower > -1e300 and upper < 1e300 else np.zeros(0)
     points = np.unique([start, *(start - _DISTANCES), *(start + _DISTANCES), *even])
     points = points[((points > lower) & (points < upper)) | (points == start)]
@@ -66,12 +75,12 @@ def _rival(height: Callable[[float], float], start: float, lower: float, upper: 
     home = int(np.searchsorted(points, start))
     while (around := padded[home : home + 3]).max() > around[1]:
         home += int(around.argmax()) - 1
-    level, best, found = _summit(height, points, home)[0], -math.inf, None
+    (level, own), best, found = _summit(height, points, home), -math.inf, None
     for peak in peaks[peaks != home]:
         top, value = _summit(height, points, peak)
         floor = heights[min(home, peak) : max(home, peak) + 1].min()
         if top > max(best, level - _NEGLIGIBLE) and floor < min(top, level) - _VALLEY:
-            best, found = top, value
+            best, found = top, (own, value)
     return found
 
 

@@ -16,7 +16,7 @@ from ..plates.steps import Stage
 from ..plates.tensor import reduce_segments
 from ..samplers.constraints import Equation, solve, summed_groups, systems
 from ..samplers.posterior import Posterior, fixed_bounds, inside
-from .modes import other_mode
+from .modes import Rival, other_mode
 from .repair import Repairer
 
 # The jitter, and the largest start for a positive node: a vague prior's middle can be absurd for a shape or a rate.
@@ -110,7 +110,7 @@ class Starter:
         state[self._posterior.unknowns] = best if top > -math.inf else tried[min(_REPAIRED, len(tried) - 1)][1]
         return state if top > -math.inf else self._repairer.repair(state, pinned, rng)
 
-    def apart(self, first: np.ndarray, given: np.ndarray) -> np.ndarray | None:
+    def apart(self, first: np.ndarray, given: np.ndarray) -> Rival | None:
         """A start in another mode than `first`, if one is found. Any initial values are the user's choice of mode."""
         if not np.isnan(given).all():
             return None

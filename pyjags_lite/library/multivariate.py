@@ -143,10 +143,6 @@ def normal_terms(d: Tensor, precision: Tensor, log_determinant: Expr) -> Terms:
     return 0.5 * log_determinant - LOG_SQRT_2PI * d.length, -0.5 * square(precision) * outer(d)
 
 
-def _diagonal(matrix: Tensor) -> Tensor:
-    return square(matrix).rearranged(square(matrix).positions().diagonal())
-
-
 def random_gaps(covariance: Tensor) -> Tensor:
     """A multivariate normal draw with mean 0."""
     factor = cholesky(covariance)

@@ -88,6 +88,7 @@ class JointMover(Mover):
             backup = np.zeros(padded + len(update.addresses))
             calls["move"] = transition.vetoed_move(**calls, **update.veto_fields, backup=backup)
             self._settings[RELIEF_SHARE] = 0.5
+        self.relocation = (calls["locate"], calls["refresh"])
         self._relief, self._relieved = update.relief.tuning(), False
         super().__init__(
             transition.transition(relief=Calls(), relief_count=0, **calls),

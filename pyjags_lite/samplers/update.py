@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,8 @@ class Mover:
     `call(state, generator, tuning)` leaves the posterior invariant and returns the rough cycles that it took. All that
     it carries from one iteration to the next is in `saved`, so a copy of that resumes it exactly.
     """
+
+    relocation: Sequence[Call] = ()  # what to run if the unknowns change behind its back
 
     def __init__(self, call: Call, **saved: np.ndarray) -> None:
         self.call, self.saved = call, saved

@@ -84,3 +84,12 @@ def test_a_likelihood_shared_among_threads_gives_the_same_draws():
     one, two = (jags(text, data, ["b"], n_chains=1, n_iter=80, seed=1, n_jobs=n, warn=False) for n in (1, 2))
     assert np.array_equal(one.sims.array, two.sims.array)
     assert one.mean["b"] == pytest.approx(0.3, abs=0.01)
+
+
+@pytest.mark.parametrize(("centres", "weight"), [((0, 8), 0.05), ((5, 40), 0.5), ((-30, 30), 0.1)])
+def test_separated_modes_get_their_right_weights(centres, weight):
+    text = "model { x ~ dnormmix(m, c(1, 0.25), c(1 - w, w)); y ~ dnorm(x, 1e-10); far <- step(x - mean(m)) }"
+    exact = (1 - weight) * stats.norm.sf(np.mean(centres), centres[0]) + weight * stats.norm.sf(
+        np.mean(centres), centres[1], 2
+    )
+    assert_mean(jags(text, {"m": centres, "w": weight, "y": 0}, ["far"], n_iter=60_000, n_thin=1, seed=1), "far", exact)
