@@ -11,6 +11,7 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -157,6 +158,7 @@ def _same(a: np.ndarray, b: np.ndarray) -> bool:
     return a is b or bool((a.view(np.int64) == b.view(np.int64)).all())
 
 
+@lru_cache(maxsize=512)  # keeps the common ones alive
 def _number(value: float) -> Expr:
     key = value if value == value else "nan"
     node = _interned.get(key)
@@ -252,16 +254,15 @@ def walk(roots: Iterable[Expr], enter: Callable[[Expr], bool] | None = None) -> 
     """Each distinct node once, arguments first. The arguments of a node that `enter` refuses are not visited."""
     order: list[Expr] = []
     seen: set[Expr] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
+    stack: list[Any] = list(roots)[::-1]
     while stack:
-        node, finished = stack.pop()
-        if finished:
-            order.append(node)
+        node = stack.pop()
+        if node is None:  # the arguments of the node below are done
+            order.append(stack.pop())
         elif node not in seen:
             seen.add(node)
             if node.args and (enter is None or enter(node)):
-                stack.append((node, True))
-                stack += [(arg, False) for arg in reversed(node.args)]
+                stack += (node, None, *node.args[::-1])
             else:
                 order.append(node)
     return order

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,11 +30,11 @@ class Term:
     rows: int
     pieces: Linear
 
-    @property
+    @cached_property
     def value(self) -> Expr:
         return combination(self.pieces.items())
 
-    @property
+    @cached_property
     def stage(self) -> Stage:
         return Stage.summing(self.rows, self.value)
 

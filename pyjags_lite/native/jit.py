@@ -22,7 +22,7 @@ import numpy as np
 from .builder import Array, Function, Operand, Value, call, cast, current
 
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 3, ctypes.c_int64, ctypes.c_int64)
-_KINDS = {"float64": "f", "int64": "i", "int32": "w"}
+_KINDS = {np.dtype(float): "*f", np.dtype(np.int64): "*i", np.dtype(np.int32): "*w"}
 _LINES_WORTH_OPTIMISING = 20_000
 C_LIBRARY = "ucrtbase" if sys.platform == "win32" else None
 # What LLVM itself calls by name: rounding where the processor has no instruction for it, and Windows's stack probe.
@@ -108,6 +108,8 @@ def _word(item: Any) -> int:
 class Call:
     """Code with its slots: something that Python, or other machine code, can run."""
 
+    keeps: Sequence[Any] = ()  # what the slots reach indirectly, which must live as long
+
     def __init__(self, code: Code | SimpleNamespace, items: Sequence[Any]) -> None:
         self._code, self._items = code, items
         self._slots = np.array([_word(item) for item in items] + [0], dtype=np.int64)
@@ -135,8 +137,7 @@ class Calls(list[Call]):
     """Calls that machine code picks from by number."""
 
     def records(self) -> np.ndarray:
-        self._records = np.array([each.record for each in self], dtype=np.int64)
-        return self._records
+        return np.array([each.record for each in self], dtype=np.int64)
 
 
 class Callee:
@@ -155,7 +156,7 @@ class Callee:
 
 def _kind(item: Any) -> str:
     if isinstance(item, np.ndarray):
-        return "*" + _KINDS[item.dtype.name]
+        return _KINDS[item.dtype]
     return "call" if isinstance(item, Call | Calls) else "f" if isinstance(item, float) else "i"
 
 
@@ -183,26 +184,37 @@ class Slots:
 
 
 class Fields:
-    """A driver's slots by name."""
+    """A driver's fields by name. Each that it reads gets the next slot."""
 
-    def __init__(self, layout: tuple[tuple[str, str], ...]) -> None:
-        self._layout = {name: (index, kind) for index, (name, kind) in enumerate(layout)}
+    def __init__(self, offered: dict[str, Any]) -> None:
+        self._offered, self._kinds = offered, dict[str, str]()
 
     def __getattr__(self, name: str) -> Any:
-        if name not in self._layout:
+        if name not in self._offered:
             raise AttributeError(name)
-        return _read_slot(*self._layout[name])
+        kind = self._kinds.setdefault(name, _kind(self._offered[name]))
+        return _read_slot(list(self._kinds).index(name), kind)
 
 
 class Driver:
     """A staged function of named fields, compiled once a process. Calling it with the fields gives a `Call`."""
 
     def __init__(self, body: Callable[[Fields], Operand | None]) -> None:
-        self._code = cache(lambda layout: compile_function(lambda: body(Fields(layout))))
+        self._body = body
+        self._compiled: dict[tuple[str, ...], list[tuple[dict[str, str], Code]]] = {}
+
+    def _code(self, fields: dict[str, Any]) -> tuple[dict[str, str], Code]:
+        versions = self._compiled.setdefault(tuple(fields), [])
+        for kinds, code in versions:
+            if all(_kind(fields[name]) == kind for name, kind in kinds.items()):
+                return kinds, code
+        staged = Fields(fields)
+        versions.append(version := (staged._kinds, compile_function(lambda: self._body(staged))))
+        return version
 
     def __call__(self, **fields: Any) -> Call:
-        code = self._code(tuple((name, _kind(item)) for name, item in fields.items()))
-        items = [item.records() if isinstance(item, Calls) else item for item in fields.values()]
-        bound = Call(code, items)
-        bound._items = [items, fields]
+        kinds, code = self._code(fields)
+        used = [fields[name] for name in kinds]
+        bound = Call(code, [item.records() if isinstance(item, Calls) else item for item in used])
+        bound.keeps = [list(item) for item in used if isinstance(item, Calls)]
         return bound

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 _WINDOWS = (8, 12, 20, 30, 50, 80, 160)  # of NUTS, each ending in a new metric
 _FROM_CURVATURE = 2  # windows after which the draws are still too few, or too far out, to fit
 _UNEVEN = 0.008  # the share of NUTS's steps that need halving, above which single-site moves are woven in
-_POOR_STEP, _MOST_RETRIES, _RETRY, _TRIAL = 0.1, 8, 25, 200
+_GOOD_STEP, _POOR_STEP, _MOST_RETRIES, _RETRY, _TRIAL = 1.25, 0.1, 8, 25, 200
 # The share of NUTS, and for the rest the trajectories' length in units of the widest marginal, or 0 to jump.
 _MODES = ((1.0, 0.0), (0.05, 0.0), (0.08, 1.5), (0.12, 2.3))
 _FIRST_SCALE = 1e-5  # small enough for the coefficient of a squared year
@@ -134,27 +134,21 @@ class JointMover(Mover):
 
     def learn(self, history: np.ndarray, score: float, state: np.ndarray, rng: np.random.Generator) -> None:
         progress, scores, settings = self.saved["progress"], self.saved["scores"], self._settings
-        step, stage = math.exp(settings[LOG_STEP]), progress[STAGE] + 1
-        # A tiny step means that the maps were fitted before the chain arrived, so fit again soon.
-        late = stage > len(_WINDOWS)
-        progress[RETRYING] = step < _POOR_STEP / (4 if late else 1) and progress[RETRIES] < _MOST_RETRIES
-        if late and progress[RETRYING]:
-            progress[STAGE], scores[...], stage = len(_WINDOWS) - 2, np.nan, len(_WINDOWS) - 1
-            self._choose(0)
-        progress[RETRIES] += progress[RETRYING] or step < _POOR_STEP / 25
-        progress[STAGE] += not progress[RETRYING]
+        step = math.exp(settings[LOG_STEP])
+        stage = self._next_stage(step)
         most = max(40, min(1200, _MOST_CELLS // history.shape[1]))
         earlier = self.saved["pool"][len(self.saved["pool"]) // 2 if stage < len(_WINDOWS) else 0 :]
         self.saved["pool"] = pool = np.concatenate([earlier, history[:: max(1, len(history) // 400)]])[-most:]
         if progress[STAGE] < len(_WINDOWS) - 1:
             settings[[LEAPS, HALVED]] = 0
-        elif (
-            stage >= len(_WINDOWS) and settings[HALVED] > _UNEVEN * settings[LEAPS] and self._update.relief.lines.count
-        ):
+        elif stage >= len(_WINDOWS) and self._uneven and self._update.relief.lines.count:
             settings[RELIEF_SHARE] = settings[RELIEF_SHARE] or 0.5
             self.resume(state)
-        if progress[STAGE] >= len(_WINDOWS):
+        if trying := progress[STAGE] >= len(_WINDOWS):
             self._note(score)
+        settings[DEPTH] = workspace.MOST_DEPTH if trying else min(9, 4 + progress[STAGE] // 2 + progress[RETRIES] // 3)
+        if step > _GOOD_STEP and stage < len(_WINDOWS):
+            return  # only a posterior that the maps already make normal allows so long a step
         if stage <= _FROM_CURVATURE or step < _POOR_STEP / 10:
             self._climb(state)
             self._fit_curvature(state, rng)
@@ -164,11 +158,26 @@ class JointMover(Mover):
             if stage < len(_WINDOWS) or step < _POOR_STEP:
                 settings[[LOG_STEP, ADAPTED]] = math.log(max(step, 0.3)), 0 if step < 0.3 else 2 * stage
             settings[ADAPTED] = min(settings[ADAPTED], 60)
-        settings[DEPTH] = min(4 + progress[STAGE] // 2 + progress[RETRIES] // 3, workspace.MOST_DEPTH)
-        if progress[STAGE] >= len(_WINDOWS):
-            settings[DEPTH] = workspace.MOST_DEPTH
+        if trying:
             self._choose(int(np.argmax(scores)))  # the first that is untried, or else the best
         self._locate(state)
+
+    def _next_stage(self, step: float) -> int:
+        """The number of the window just ended. A tiny step means that the maps were fitted too early, so it repeats."""
+        progress = self.saved["progress"]
+        late = progress[STAGE] >= len(_WINDOWS)
+        progress[RETRYING] = step < _POOR_STEP / (4 if late else 1) and progress[RETRIES] < _MOST_RETRIES
+        if late and progress[RETRYING]:
+            progress[STAGE], self.saved["scores"][...] = len(_WINDOWS) - 2, np.nan
+            self._choose(0)
+        stage = progress[STAGE] + 1
+        progress[RETRIES] += progress[RETRYING] or step < _POOR_STEP / 25
+        progress[STAGE] += not progress[RETRYING]
+        return stage
+
+    @property
+    def _uneven(self) -> bool:
+        return self._settings[HALVED] > _UNEVEN * self._settings[LEAPS]
 
     def _note(self, score: float) -> None:
         """Record the mode's effective draws a cycle."""
@@ -177,8 +186,8 @@ class JointMover(Mover):
         landed = settings[LANDINGS] / settings[JUMPS] if settings[JUMPS] else 1.0
         score *= min(1.0, (landed / 0.8) ** 4) * (landed > 0.55) * (1.0 if mode else _NUTS_HANDICAP)
         scores[mode] = score if np.isnan(scores[mode]) else math.sqrt(score * scores[mode])
-        settings[[JUMPS, LANDINGS]], uneven = 0, settings[HALVED] > _UNEVEN * settings[LEAPS]
-        if self._size > _MOST_JUMPING or settings[LOG_STEP] < math.log(0.6) or uneven:
+        settings[[JUMPS, LANDINGS]] = 0
+        if self._size > _MOST_JUMPING or settings[LOG_STEP] < math.log(0.6) or self._uneven:
             scores[1] = 0.0
 
     def _choose(self, mode: int) -> None:
