@@ -35,7 +35,9 @@ if TYPE_CHECKING:
 
 _WINDOWS = (8, 12, 20, 30, 50, 80, 160)  # of NUTS, each ending in a new metric
 _FROM_CURVATURE = 2  # windows after which the draws are still too few, or too far out, to fit
-_UNEVEN = 0.008  # the share of NUTS's steps that need halving, above which single-site moves are woven in
+# Shares of NUTS's steps that need halving. Above the first, single-site moves are woven in, since warm-up may only have
+# glimpsed the neck of a funnel. Above the second, independent proposals are ruled out.
+_NARROWING, _UNEVEN = 0.001, 0.008
 _GOOD_STEP, _POOR_STEP, _MOST_RETRIES, _RETRY, _TRIAL = 1.25, 0.1, 8, 25, 200
 # The share of NUTS, and for the rest the trajectories' length in units of the widest marginal, or 0 to jump.
 _MODES = ((1.0, 0.0), (0.05, 0.0), (0.08, 1.5), (0.12, 2.3))
@@ -82,6 +84,7 @@ class JointMover(Mover):
             | native
             | {"vectors": np.zeros(workspace.VECTORS * padded), "work": np.zeros(1), "flight": np.zeros(8)}
         )
+        calls["least_relief"] = transition.MOST_RELIEF if update.vetoes else transition.LEAST_RELIEF
         for name, driver in _DRIVERS.items():
             calls[name] = driver(**calls)
         if update.vetoes:
@@ -141,7 +144,7 @@ class JointMover(Mover):
         self.saved["pool"] = pool = np.concatenate([earlier, history[:: max(1, len(history) // 400)]])[-most:]
         if progress[STAGE] < len(_WINDOWS) - 1:
             settings[[LEAPS, HALVED]] = 0
-        elif stage >= len(_WINDOWS) and self._uneven and self._update.relief.lines.count:
+        elif stage >= len(_WINDOWS) and self._halved > _NARROWING and self._update.relief.lines.count:
             settings[RELIEF_SHARE] = settings[RELIEF_SHARE] or 0.5
             self.resume(state)
         if trying := progress[STAGE] >= len(_WINDOWS):
@@ -176,8 +179,8 @@ class JointMover(Mover):
         return stage
 
     @property
-    def _uneven(self) -> bool:
-        return self._settings[HALVED] > _UNEVEN * self._settings[LEAPS]
+    def _halved(self) -> float:
+        return self._settings[HALVED] / max(self._settings[LEAPS], 1.0)
 
     def _note(self, score: float) -> None:
         """Record the mode's effective draws a cycle."""
@@ -187,7 +190,7 @@ class JointMover(Mover):
         score *= min(1.0, (landed / 0.8) ** 4) * (landed > 0.55) * (1.0 if mode else _NUTS_HANDICAP)
         scores[mode] = score if np.isnan(scores[mode]) else math.sqrt(score * scores[mode])
         settings[[JUMPS, LANDINGS]] = 0
-        if self._size > _MOST_JUMPING or settings[LOG_STEP] < math.log(0.6) or self._uneven:
+        if self._size > _MOST_JUMPING or settings[LOG_STEP] < math.log(0.6) or self._halved > _UNEVEN:
             scores[1] = 0.0
 
     def _choose(self, mode: int) -> None:

@@ -14,14 +14,17 @@ from ..native.builder import (
     loop,
     return_if,
     select,
+    smaller,
     when,
 )
 from ..native.external import random, uniform
 from ..native.jit import FIRST, STATE, Driver, Fields
 from ..plates.steps import VALUE
 from .workspace import (
+    HALVED,
     JUMPS,
     LANDINGS,
+    LEAPS,
     LENGTH,
     LOG_DENSITY,
     NUTS_SHARE,
@@ -38,7 +41,8 @@ from .workspace import (
     fill_normal,
 )
 
-_RELIEF_TIME = 0.5  # beside the update's own
+# Relief's time, beside the update's own, grows with the share of NUTS's steps that need halving.
+LEAST_RELIEF, MOST_RELIEF, _RELIEF_PER_HALVING = 0.15, 0.5, 80.0
 
 
 def _jump(s: Fields) -> Value:
@@ -124,5 +128,7 @@ def transition(s: Fields) -> Any:
     with when((s.move(FIRST) != 0.0) & (FIRST != 0) & (s.relief_count > 0)):
         settings[OWN_COST] += 0.05 * (s.work[0] - spent - settings[OWN_COST])
         settings[RELIEF_COST] += select(relieved.value, 0.3 * (spent - settings[RELIEF_COST]), 0.0)
-        settings[RELIEF_SHARE] = larger(_RELIEF_TIME * settings[OWN_COST] / (settings[RELIEF_COST] + 1.0), 0.01)
+        wanted = _RELIEF_PER_HALVING * settings[HALVED] / (settings[LEAPS] + 1.0)
+        time = larger(smaller(wanted, MOST_RELIEF), s.least_relief)
+        settings[RELIEF_SHARE] = larger(time * settings[OWN_COST] / (settings[RELIEF_COST] + 1.0), 0.01)
     return s.work[0]

@@ -93,3 +93,14 @@ def test_separated_modes_get_their_right_weights(centres, weight):
         np.mean(centres), centres[1], 2
     )
     assert_mean(jags(text, {"m": centres, "w": weight, "y": 0}, ["far"], n_iter=60_000, n_thin=1, seed=1), "far", exact)
+
+
+def test_the_neck_of_a_beta_binomial_funnel_gets_its_share_of_draws():
+    cured = np.array([12, 12, 11, 10, 10, 9, 12, 8, 4, 12, 7, 3])
+    text = """model { for (i in 1:12) { cured[i] ~ dbin(p[i], 12); p[i] ~ dbeta(0.75 * size, 0.25 * size) }
+                      size ~ dlnorm(2, 1); narrow <- step(size - 15) }"""
+    size = np.exp(log_size := np.linspace(-4, 8, 24_001))
+    scores = stats.norm.logpdf(log_size, 2) + stats.betabinom.logpmf(cured[:, None], 12, 0.75 * size, 0.25 * size).sum(
+        0
+    )
+    assert_mean(jags(text, {"cured": cured}, ["narrow"], n_iter=40_000, seed=1), "narrow", mean_of(size > 15, scores))
