@@ -124,17 +124,17 @@ def metropolis():
         yield at_least(f"{name}: {ours:,.0f} sweeps a second, JAGS {theirs:,.0f}", ours / theirs, 5, "x")
 
 
-def threads():
-    text, data = hierarchical(200, np.random.default_rng(1))
+def threads(what, simulate, size, chains, warmup, target):
+    text, data = simulate(size, np.random.default_rng(1))
 
     def tuned(n_jobs):
-        model = pyjags_lite.Model(text, data, n_chains=2, seed=1, n_jobs=n_jobs, progress=False)
-        model.update(1000)
+        model = pyjags_lite.Model(text, data, n_chains=chains, seed=1, n_jobs=n_jobs, progress=False)
+        model.update(warmup)
         return model
 
     # The best of three, since other work on the machine can only slow a run.
     one, two = (min(seconds_a_sweep(model, ["alpha"]) for _ in range(3)) for model in map(tuned, (1, 2)))
-    yield at_least("two chains, two threads against one", one / two, 1.8, "x")
+    yield at_least(f"{what}, two threads against one", one / two, target, "x")
 
 
 def large(what, simulate, size, seconds, gigabytes):
@@ -152,7 +152,8 @@ def tenfold(what, simulate):
 
 BENCHMARKS = {
     "metropolis": metropolis,
-    "threads": threads,
+    "threads": partial(threads, "two chains", hierarchical, 200, 2, 1000, 1.8),
+    "one-chain": partial(threads, "one chain on 1,000,000 rows", logistic, 1_000_000, 1, 100, 1.6),
     "logistic": partial(large, "logistic, 1,000,000 rows by 10", logistic, 1_000_000, 5, 1),
     "hierarchical": partial(large, "Poisson, 1,000,000 rows in 100,000 groups", hierarchical, 100_000, 10, 1.5),
     "rows": partial(tenfold, "rows", logistic),
