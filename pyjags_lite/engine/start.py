@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -29,7 +30,10 @@ _ATTEMPTS = (
     (1e-3, 1.0),
     (1e-8, math.inf),
 )
-_REPAIRED = 3  # the attempt that the search starts from, if none is possible
+# That limit may cost a prior only this much log density, since a precision that it puts near 400 may be all that
+# holds a latent series together. It is forced on every node only if the start is hopeless otherwise.
+_SLACK, _HOPELESS = 1.0, -1e9
+_REPAIRED = len(_ATTEMPTS) + 3  # the attempt that the search starts from, if none is possible
 
 
 def _centred(nodes: Nodes, jitter: Expr) -> Expr:
@@ -47,7 +51,7 @@ class Starter:
     def __init__(self, posterior: Posterior, equations: list[Equation]) -> None:
         self._posterior, self._space, self._equations = posterior, posterior.space, equations
         self._jitter, self._given = self._space.allocate(2 * len(posterior.unknowns)).reshape(2, -1)
-        self._largest = self._space.allocate(1)
+        self._largest, self._slack = self._space.allocate(2).reshape(2, 1)
         stages, first = [], 0
         for nodes in posterior.plates:
             own, first = slice(first, first + len(nodes.unknowns)), first + len(nodes.unknowns)
@@ -81,7 +85,9 @@ class Starter:
         value = where(abs(value) < math.inf, value, minimum(maximum(0.0, low + 0.5), high))
         if distribution.support.whole:
             return floor(value)
-        value = where((low >= 0.0) & (low < 1.0), minimum(value, low + load(self._largest)), value)
+        capped = minimum(value, low + load(self._largest))
+        vague = nodes.log_density(capped) > nodes.log_density(value) - load(self._slack)
+        value = where((low >= 0.0) & (low < 1.0) & vague, capped, value)
         width = (
             2.0
             if distribution.spread is None
@@ -96,9 +102,11 @@ class Starter:
         """A state with a finite density. The jitter shrinks while it makes the density absurdly worse."""
         pinned, best, state = ~np.isnan(given), None, self._space.state()
         state[self._given] = given
-        tried = []
-        for amount, largest in _ATTEMPTS[: 1 if pinned.all() else None]:
-            state[self._jitter], state[self._largest] = amount * jitter, largest
+        tried: list[tuple[float, np.ndarray]] = []
+        for slack, (amount, largest) in product((_SLACK, math.inf), _ATTEMPTS):
+            if tried and (pinned.all() or (slack > _SLACK and max(d for d, _ in tried[: len(_ATTEMPTS)]) > _HOPELESS)):
+                break
+            state[self._jitter], state[self._largest], state[self._slack] = amount * jitter, largest, slack
             self._place(state)
             self._meet_totals(state, pinned)
             density = self._density(state)

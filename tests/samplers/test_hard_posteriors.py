@@ -6,6 +6,7 @@ from scipy import stats
 
 from pyjags_lite import Model, jags
 from pyjags_lite.diagnostics import mcse
+from pyjags_lite.resources import MODELS
 from pyjags_lite.samplers.workspace import RELIEF_SHARE
 
 
@@ -19,12 +20,22 @@ def mean_of(values, log_weights):
     return float((values * weights).sum() / weights.sum())
 
 
-def test_a_shape_whose_vague_prior_has_its_mean_at_1000():
+@pytest.mark.parametrize("shape", [1, 2])
+def test_a_shape_whose_vague_prior_has_its_mean_in_the_thousands(shape):
     times = np.random.default_rng(1).weibull(1.4, 40) * 200
-    text = "model { for (i in 1:40) { t[i] ~ dweib(r, exp(a)) }; r ~ dgamma(1, 0.001); a ~ dnorm(0, 1e-4) }"
+    text = "model { for (i in 1:40) { t[i] ~ dweib(r, exp(a)) }; r ~ dgamma(shape, 0.001); a ~ dnorm(0, 1e-4) }"
     r, a = np.meshgrid(np.linspace(0.5, 3, 400), np.linspace(-18, -2, 900))
     scores = 40 * (np.log(r) + a) + (r - 1) * np.log(times).sum() - np.exp(a) * (times[:, None, None] ** r).sum(axis=0)
-    assert_mean(jags(text, {"t": times}, seed=1), "r", mean_of(r, scores - 0.001 * r - 5e-5 * a**2))
+    scores += (shape - 1) * np.log(r) - 0.001 * r - 5e-5 * a**2
+    assert_mean(jags(text, {"t": times, "shape": shape}, seed=1), "r", mean_of(r, scores))
+
+
+def test_an_informative_process_precision_keeps_most_chains_from_a_collapsed_stock():
+    """JAGS's mean is 0.43. About one chain in 30 falls to a minor mode at 0.001, and half do from a precision of 1."""
+    model = Model(MODELS / "surplus_production.bug", MODELS / "surplus_production.json", n_chains=24, seed=1)
+    model.update(1000)
+    means = np.asarray(model.sample(500, ["depletion"]).sims.array).mean(axis=0)
+    assert (abs(means - 0.43) < 0.05).sum() >= 20
 
 
 def test_a_squared_calendar_year_gives_the_centred_models_curvature():
