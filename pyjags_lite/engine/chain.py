@@ -192,10 +192,13 @@ class Chain:
         with np.errstate(all="ignore"):  # wild draws overflow, and each fit checks its own result
             for mover in movers:
                 mover.learn(history, rate, self.state, self.generators[0])
-        if not exploring or rate > trial[RATE] or trial[WINDOWS] <= 6:
+            sound = all(mover.is_sound(self.state) for mover in movers)
+        if not sound:
+            trial[[RATE, EACH]] = -1.0, 0.0
+        elif not exploring or rate > trial[RATE] or trial[WINDOWS] <= 6:
             trial[[RATE, EACH]] = rate, each
         self.window[0], self.history = 0, np.zeros((0, 0))
-        if self._wanted() is None or any(mover.hopeless for mover in movers):
+        if not sound or self._wanted() is None or any(mover.hopeless for mover in movers):
             trial[DONE] += 1
             best = self.trials[np.argmax(self.trials[:, RATE])]
             untried = [

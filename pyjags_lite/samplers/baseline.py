@@ -11,10 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from ..kernels.lookup import tabulated
 from ..native import elementary
 from ..native.builder import Value, Variable, cast, intrinsic, larger, leave_if, loop, repeat, select, smaller, when
 from ..native.external import random, uniform
 from ..native.jit import FIRST, Call, Driver, Fields
+from ..plates.steps import Stage
 from .cones import run
 from .constraints import Equation
 from .lines import HIGH, LOW, START, Lines, Walker, lines_for, put_back, score_at, take_up
@@ -133,7 +135,10 @@ class Baseline(Update):
     def _walker(self) -> Walker:
         posterior = self._posterior
         terms = posterior.conditional(posterior.downstream(self.addresses))
-        return Walker(posterior.fuser.arrange([], [term.stage for term in terms], whole=False), self.lines)
+        sums = [term.stage for term in terms]
+        if posterior.optimise:
+            sums = [Stage.summing(term.rows, tabulated(posterior.space, term.value)) for term in terms]
+        return Walker(posterior.fuser.arrange([], sums, whole=False), self.lines)
 
     def tuning(self) -> dict[str, np.ndarray]:
         """What a chain carries for this update, as it is at the start."""

@@ -12,7 +12,8 @@ from ..expr import DUMP, Expr, column, const, load, walk
 from ..expr.algebra import adjoints, dependents
 from ..kernels.emit import Kernel
 from ..kernels.gradient import reaches
-from ..native.builder import Variable, intrinsic, loop, return_if, when
+from ..native import elementary
+from ..native.builder import Value, Variable, intrinsic, loop, when
 from ..native.external import random
 from ..native.jit import STATE, Driver, Fields
 from ..plates.steps import Output, Stage
@@ -57,19 +58,24 @@ def _eliminate(size: int, first: np.ndarray, second: np.ndarray) -> tuple[np.nda
     return place, columns
 
 
-@Driver
-def _draw(s: Fields) -> Any:
-    """With the gradient g and the precision L L' at the current point, move by inverse(L') (inverse(L) g + z)."""
+def factorise(s: Fields, integrate: bool = True) -> Value:
+    """Staged: factorise the precision at the current point as L L', and turn the gradient g into inverse(L) g.
+
+    Returns how far the log of the density's integral over the block is above its log here, up to a constant. Without
+    `integrate`, only this is kept: the result is finite just when the precision is positive definite.
+    """
     s.derivatives()
     factor, move, update = STATE + s.factor, STATE + s.gradient, Variable(0)
+    total, product = Variable(0.0), Variable(1.0)
     with loop(s.size) as j:
         diagonal, end = s.first[j], s.first[j + 1]
-        with when(~((factor[diagonal] > 0.0) & (abs(move[j]) < math.inf))):
-            s.invalid[0] += 1
-            return_if(True, s.cost)
-        scale = 1.0 / intrinsic("sqrt", factor[diagonal])
-        factor[diagonal], solved = scale, move[j] * scale
-        move[j] = solved + random("standard_normal")
+        factor[diagonal] = scale = 1.0 / intrinsic("sqrt", factor[diagonal])
+        move[j] = solved = move[j] * scale
+        total.value += 0.5 * solved * solved
+        if integrate:
+            product.value *= scale
+            with when(~((product.value > 1e-100) & (product.value < 1e100))):
+                total.value, product.value = total.value + elementary.log(product.value), 1.0
         with loop(diagonal + 1, end) as a:
             entry = factor[a] * scale
             factor[a] = entry
@@ -77,12 +83,28 @@ def _draw(s: Fields) -> Any:
             with loop(diagonal + 1, a + 1) as b:
                 factor[s.target[update.value]] -= entry * factor[b]
                 update.value += 1
+    return total.value + elementary.log(product.value) if integrate else total.value
+
+
+def draw_factorised(s: Fields) -> None:
+    """Staged: after `factorise`, move the block by inverse(L') (inverse(L) g + z)."""
+    factor, move = STATE + s.factor, STATE + s.gradient
+    with loop(s.size) as j:
+        move[j] += random("standard_normal")
     with loop(s.size - 1, -1, -1) as j:
         total = Variable(move[j])
         with loop(s.first[j] + 1, s.first[j + 1]) as a:
             total.value -= factor[a] * move[s.row[a]]
         move[j] = total.value * factor[s.first[j]]
         STATE[s.addresses[j]] += move[j]
+
+
+@Driver
+def _draw(s: Fields) -> Any:
+    definite = factorise(s, integrate=False) < math.inf
+    s.invalid[0] += ~definite
+    with when(definite):
+        draw_factorised(s)
     return s.cost
 
 
@@ -117,7 +139,7 @@ class GaussianBlock(Update):
         return self._index[np.stack([column(a, rows), column(b, rows)])]
 
     @cached_property
-    def _fields(self) -> dict[str, Any]:
+    def fields(self) -> dict[str, Any]:
         assert self.pattern
         space, size, (place, columns) = self._posterior.space, len(self.addresses), self.pattern
         counts = np.array([1 + len(rows) for rows in columns])
@@ -127,7 +149,6 @@ class GaussianBlock(Update):
         entry, partner = expand(offset)
         target = np.searchsorted(keys, row[first[owner[entry]] + 1 + partner] * size + row[entry])
         cells = space.allocate(size + len(row))
-        self.gradient, self.factor, self.keys = cells[:size], cells[size:], keys
         stages = [Stage.storing(cells, 0.0)]
         for rows, slopes, curvatures in self.slopes:
             outputs = []
@@ -161,7 +182,7 @@ class GaussianBlock(Update):
 
     def mover(self) -> Mover:
         invalid = np.zeros(1, dtype=np.int64)
-        return Mover(_draw(invalid=invalid, **self._fields), invalid=invalid)
+        return Mover(_draw(invalid=invalid, **self.fields), invalid=invalid)
 
 
 def quadratic_terms(posterior: Posterior, addresses: np.ndarray) -> list[tuple[int, Expr]] | Declined:

@@ -11,15 +11,15 @@ import numpy as np
 from ..graph.nodes import Nodes
 from ..kernels.cost import cost
 from ..kernels.emit import Kernel
-from ..kernels.fuse import Fuser
 from ..kernels.gradient import with_gradient
 from ..native.jit import Calls
-from ..plates.steps import Stage, addresses_of
+from ..plates.steps import Stage
 from .adaptation import JointMover
 from .baseline import Baseline
 from .constraints import Equation
+from .coordinates import Coordinates
 from .latent import Redraw
-from .posterior import Posterior, inside
+from .posterior import Posterior, unknowns_of
 from .transforms import Transform
 from .update import Mover, Update
 
@@ -44,7 +44,7 @@ class Joint(Update):
     ) -> None:
         self.posterior, self._plates, self._latent, self.alone = posterior, plates, latent, alone
         self._equations, self.vetoes = equations, vetoes
-        self._continuous = np.concatenate([nodes.unknowns for nodes in plates])
+        self._continuous = unknowns_of(plates)
         self.addresses = np.concatenate([self._continuous, latent.addresses]) if latent and vetoes else self._continuous
         self.method = "NUTS"
         self.reason = "these nodes are continuous, and their density is smooth"
@@ -54,28 +54,23 @@ class Joint(Update):
         return "summed out for a joint proposal" if self.posterior.space.whole[address] else self.method
 
     @cached_property
+    def coordinates(self) -> Coordinates:
+        summed_out = self._latent.addresses if self._latent else np.zeros(0, dtype=np.int64)
+        return Coordinates(self.posterior, self._plates, summed_out)
+
+    @property
     def transform(self) -> Transform:
-        return Transform(
-            self.posterior, self._plates, self._latent.addresses if self._latent else np.zeros(0, dtype=np.int64)
-        )
+        return self.coordinates.transform
 
     @cached_property
     def fields(self) -> dict[str, Any]:
-        posterior, space, transform = self.posterior, self.posterior.space, self.transform
-        fuser, marginal = Fuser(space, transform.constrain), self._latent and self._latent.marginal
+        posterior, transform = self.posterior, self.transform
+        marginal = self._latent.marginal if self._latent else None
         terms = posterior.conditional(posterior.downstream(self._continuous), marginal.rest if marginal else None)
-        terms = fuser.terms([*(term.stage for term in terms), *transform.jacobians])
-        sums = [term.stage for term in terms] + (marginal.sums() if marginal else [])
-        self.program = fuser.arrange(marginal.steps(fuser) if marginal else [], sums)
-        both, self.gradient = with_gradient(space, self.program, transform.free)
+        program = self.coordinates.density(terms, marginal)
+        both, self.gradient = with_gradient(posterior.space, program, transform.free)
         self.density = Kernel(both)
-        kept = [
-            Stage.storing(addresses := addresses_of(x.writes[0]), inside(space, addresses, x.outputs[0].value))
-            for x in transform.constrain
-        ]
-        self.constrain = Kernel(Fuser(space, kept).computing([self._continuous]))
-        inverse = [part for x in transform.unconstrain for part in posterior.fuser.inlined(x)]
-        self.unconstrain = Kernel(posterior.fuser.arrange(inverse))
+        self.constrain, self.unconstrain = self.coordinates.constrain, self.coordinates.unconstrain
         return {
             "size": transform.size,
             "padded": len(transform.free),
@@ -84,7 +79,7 @@ class Joint(Update):
             "density": self.density.call,
             "constrain": self.constrain.call,
             "unconstrain": self.unconstrain.call,
-            "value_cost": 10.0 + sum(map(cost, self.program)),
+            "value_cost": 10.0 + sum(map(cost, program)),
             "gradient_cost": float(self.density.cost),
             "placing_cost": float(self.constrain.cost),
             "alone": int(self.alone),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,9 +14,11 @@ from ..graph.nodes import Nodes
 from ..kernels.terms import only
 from ..plates.steps import Stage
 from .baseline import Baseline
+from .collapsed import MOST_COORDINATES, Collapsed
 from .constraints import equations
 from .cut import cut_updates, has_cuts
 from .exact import exact_draws
+from .gaussian import GaussianBlock
 from .joint import Joint
 from .latent import MOST_VALUES, Redraw, summable
 from .posterior import Posterior, unknowns_of, without
@@ -93,6 +95,10 @@ class Planner:
         if self._smooth and self._latent:
             return [joints[0], Candidate(self._gibbs, lambda _, each: each < 0.01), *joints[1:]]
         inexact = len(unknowns_of(self._conjugates[1]))
+        if collapsed := self._collapsed():
+            collapsing = Candidate(lambda: Plan([collapsed]), lambda rate, _: 0.6 / collapsed.cost > rate)
+            joint = replace(joints[0], worth=lambda rate, each: hope > (1.3 if each < 0.3 else 4.0) * rate)
+            return [Candidate(self._gibbs), collapsing, joint]
         if not self._smooth or inexact <= min(3, size // 5):
             return [Candidate(self._gibbs), *joints]
         return [
@@ -141,6 +147,17 @@ class Planner:
             Candidate(lambda: plan(window)),
             *[Candidate(lambda: plan(wider), lambda _, each: each < 0.1)] * open_ended,
         ]
+
+    def _collapsed(self) -> Collapsed | None:
+        """For a model that is a normal block and a few smooth unknowns."""
+        block = next((x for x in self._conjugates[0] if isinstance(x, GaussianBlock)), None)
+        if block is None or len(unknowns_of(self._smooth)) < len(self._posterior.unknowns):
+            return None
+        above = without(self._smooth, self._space.marks(block.addresses))
+        few = 0 < sum(map(coordinates_in, above)) <= MOST_COORDINATES
+        if not few or len(unknowns_of(above)) + len(block.addresses) < len(self._posterior.unknowns):
+            return None
+        return Collapsed(self._posterior, above, block)
 
     @cached_property
     def _joinable(self) -> list[Nodes]:

@@ -39,6 +39,10 @@ class Mover:
         """Whether more tuning is likely to be a waste."""
         return False
 
+    def is_sound(self, state: np.ndarray) -> bool:
+        """Whether the arithmetic can be trusted around this state. If not, warm-up drops the plan."""
+        return True
+
     def describe(self) -> str:
         """What tuning has made of the method, if it has a choice."""
         return ""

@@ -21,6 +21,7 @@ from pyjags_lite.plates.interpret import interpret
 from pyjags_lite.plates.steps import GRADIENT, VALUE, Stage
 from pyjags_lite.samplers import lines
 from pyjags_lite.samplers.baseline import Baseline
+from pyjags_lite.samplers.collapsed import Collapsed
 from pyjags_lite.samplers.cones import run
 from pyjags_lite.samplers.conjugate import Conjugate
 from pyjags_lite.samplers.gaussian import GaussianBlock
@@ -45,6 +46,10 @@ def assert_close(found, expected, what, tolerance=1e-8, size=0.0):
     found, expected = possible(found), possible(expected)
     agree = found == expected or abs(found - expected) <= tolerance * (1 + size + min(abs(found), abs(expected)))
     assert agree, f"{what}: {found} for {expected}"
+
+
+def _slopes(function, point, step):
+    return np.array([function(point + x) - function(point - x) for x in step * np.eye(len(point))]) / (2 * step)
 
 
 @Driver
@@ -271,52 +276,83 @@ class Checker:
         assert (abs(events[drawn].mean(axis=0) - expected) <= allowed).all(), f"{update.method} has wrong frequencies"
         self.done[update.method] += 1
 
-    def check_joint(self, update):
-        """The density of the free coordinates is the marginal as written times the map's numerical Jacobian."""
-        update.mover()
-        continuous = update.addresses[~self.space.whole[update.addresses]]
-        vetoes = [Kernel(self.fast.fuser.arrange([], update.vetoes)).call] if update.vetoes else []
-        latent = update._latent.addresses if update._latent else np.zeros(0, dtype=np.int64)
-        combinations, transform, _ = self._combinations(latent), update.transform, self._compiled_density
+    def _check_free_density(self, coordinates, continuous, density, marginal):
+        """The `density` of the free coordinates is the `marginal` as written times the map's numerical Jacobian.
+
+        Returns the state in use, the density as a function of the coordinates, and the truth and two points near it.
+        """
+        transform, _ = coordinates.transform, self._compiled_density
         free, effects, state = transform.free[: transform.size], transform.effects, self.fresh(self.truth)
         state[effects.information] = self.rng.exponential(size=len(effects.score)) * self.rng.choice([0, 1])
         state[effects.score] = state[effects.information] * self.rng.normal(size=len(effects.score))
-        update.unconstrain.call(state)
+        coordinates.unconstrain.call(state)
         start = state[free]
 
         def constrained(point):
             state[free] = point
-            update.constrain.call(state)
+            coordinates.constrain.call(state)
             return state[continuous]
 
         def claimed(point):
             state[free] = point
-            return possible(update.density.call(state, None, VALUE))
-
-        def slopes(function, point, step):
-            return np.array([function(point + x) - function(point - x) for x in step * np.eye(len(point))]) / (2 * step)
+            return possible(density(state))
 
         def written(point):
             # A map onto a linear subspace, such as a simplex, has the Jacobian of its Gram matrix up to a constant.
             with np.errstate(divide="ignore"):
-                jacobian = np.log(abs(np.diag(np.linalg.qr(slopes(constrained, point, 1e-6).T, mode="r")))).sum()
+                jacobian = np.log(abs(np.diag(np.linalg.qr(_slopes(constrained, point, 1e-6).T, mode="r")))).sum()
             constrained(point)
-            return logsumexp(self._over(state, latent, combinations, *vetoes)) + jacobian
+            return marginal(state) + jacobian
 
         np.testing.assert_allclose(constrained(start), self.truth[continuous], 1e-7, 1e-9, err_msg="inverse map")
         points = [start + size * self.rng.normal(size=len(free)) for size in (0.05, 0.5)]
         # Far along one coordinate, a map that ignores a bound gives itself away.
         points += [start + size * (np.arange(len(free)) == self.rng.integers(len(free))) for size in (-3, 3)]
-        if combinations is not None:
+        if marginal:
             here, expected_here = claimed(start), written(start)
             for point in points:
                 found, expected = claimed(point) - here, written(point) - expected_here
                 if max(found, expected) > -20:
                     assert_close(found, expected, "density of the free coordinates", 2e-4)
+        return state, claimed, [start, *points[:2]]
+
+    def check_collapsed(self, update):
+        """The block's integral follows from the differences of the density, which are exact for a quadratic."""
+        block, steps = update.block.addresses, np.eye(len(update.block.addresses))
+        mover = update.mover()
+
+        def integral(state):
+            here = state[block]
+            ahead, behind = (self._over(state, block, here + sign * steps) for sign in (1, -1))
+            pairs = self._over(state, block, (here + steps[:, None] + steps).reshape(-1, len(block)))
+            if (height := self._over(state, block, [here])[0]) == -math.inf:
+                return height
+            precision, slope = ahead[:, None] + ahead - height - pairs.reshape(steps.shape), (ahead - behind) / 2
+            return height + slope @ np.linalg.solve(precision, slope) / 2 - np.linalg.slogdet(precision)[1] / 2
+
+        self._check_free_density(update.coordinates, update.above, mover.marginal, integral)
+        self.done["integrated normal block"] += 1
+
+    def check_joint(self, update):
+        update.mover()
+        continuous = update.addresses[~self.space.whole[update.addresses]]
+        vetoes = [Kernel(self.fast.fuser.arrange([], update.vetoes)).call] if update.vetoes else []
+        latent = update._latent.addresses if update._latent else np.zeros(0, dtype=np.int64)
+        combinations, free = self._combinations(latent), update.transform.free[: update.transform.size]
+
+        def summed(state):
+            return logsumexp(self._over(state, latent, combinations, *vetoes))
+
+        def density(state):
+            return update.density.call(state, None, VALUE)
+
+        marginal = None if combinations is None else summed
+        state, claimed, (start, *points) = self._check_free_density(update.coordinates, continuous, density, marginal)
+        if marginal:
             self.done["summed-out marginal" if len(latent) else "transformed density"] += 1
-        for point in points[:2]:
+        for point in points:
             with np.errstate(invalid="ignore"):
-                coarse, fine = (slopes(claimed, point, step) for step in (1e-5, 1e-6))
+                coarse, fine = (_slopes(claimed, point, step) for step in (1e-5, 1e-6))
             # Where the two differ, there is a kink or a jump nearby.
             if (
                 np.isfinite(fine).all()
@@ -336,7 +372,7 @@ class Checker:
         for update in _updates(self.plain, "baseline"):
             self.check_baseline(update, self.plain)
         checks = {Conjugate: self.check_conjugate, GaussianBlock: self.check_normal_block, Redraw: self.check_redraw,
-                  Table: self.check_redraw,
+                  Table: self.check_redraw, Collapsed: self.check_collapsed,
                   Joint: self.check_joint, Baseline: lambda update: self.check_baseline(update, self.fast)}  # fmt: skip
         for update in _updates(self.fast, "auto"):
             checks[type(update)](update)

@@ -286,6 +286,17 @@ class Writer:
             mean = f"({mean})" if kind == "real" and self.chance(0.4) else self.linked(kind, mean, body)
         self.respond(kind, mean, rows, body)
 
+    def mixed_model(self):
+        """Normal throughout, unless a parent's prior spoils that."""
+        rows, size, u, y = self.one_of(5, 9, 14), self.one_of(2, 3, 5), self.name("u"), self.name("y")
+        self.lines.append(self.fill("{u}[1] ~ dnorm(0, 1)", "{u}[1] ~ dnorm({real}, {positive})", u=u))
+        centre = self.fill("0", "{real}", "{u}[k - 1]", "{share} * {u}[k - 1]", u=u)
+        self.loop("k", f"2:{size}", f"{u}[k] ~ dnorm({centre}, {self.positive()})")
+        effect = f"{u}[{self.constant('g', self.rng.integers(1, size + 1, rows))}[i]]"
+        mean = self.fill("{e}", "{e} + {real} * {x}[i]", "{e} * {positive}", e=effect, x=self.covariate(rows))
+        self.loop("i", f"1:{rows}", f"{y}[i] ~ dnorm({mean}, {self.positive()})")
+        self.observe(y)
+
     def ragged(self):
         kind, sizes, y = self.kind(), self.rng.integers(0, 5, 3) + [0, 0, 1], self.name("y")
         effects, counts = self.vector(kind, 3), self.constant("n", sizes)
@@ -453,7 +464,7 @@ class Writer:
     def model(self):
         blocks = [self.regression] * 5 + [self.ragged, self.mixture, self.occupancy, self.abundance, self.hidden_chain,
                   self.recapture, self.series, self.reduction, self.multivariate, self.counts, self.observed_sum,
-                  self.vector_mixture]  # fmt: skip
+                  self.vector_mixture, self.mixed_model]  # fmt: skip
         for _ in range(self.one_of(1, 1, 2)):
             self.one_of(*blocks)
         return "model {\n  " + "\n  ".join(self.lines) + "\n}"

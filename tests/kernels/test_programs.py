@@ -3,11 +3,27 @@
 import numpy as np
 import pytest
 
-from pyjags_lite.expr import const, exp, expm1, ilogit, load, log, log1p, maximum, phi, sqrt, times
+from pyjags_lite.expr import (
+    const,
+    evaluate,
+    exp,
+    expm1,
+    ilogit,
+    lgamma,
+    load,
+    log,
+    log1p,
+    maximum,
+    phi,
+    sqrt,
+    times,
+    walk,
+)
 from pyjags_lite.expr.node import rewrite
 from pyjags_lite.expr.rewrites import stabilise
 from pyjags_lite.kernels.emit import Kernel
 from pyjags_lite.kernels.gradient import with_gradient
+from pyjags_lite.kernels.lookup import tabulated
 from pyjags_lite.kernels.terms import shorten
 from pyjags_lite.plates.interpret import interpret
 from pyjags_lite.plates.space import Space
@@ -132,3 +148,18 @@ def test_stable_form_is_equal_nearby_and_right_far_out(formula, far, expected):
     stable = rewrite(written, stabilise)
     assert [at(stable, x) for x in (-1.5, 0.2, 1.0)] == pytest.approx([at(written, x) for x in (-1.5, 0.2, 1.0)])
     assert at(stable, far) == pytest.approx(expected)
+
+
+def test_a_table_stands_in_for_a_function_of_few_values_and_for_no_other():
+    space, reals, _ = filled(5)
+    counts, data = space.allocate(5), space.allocate(4)
+    space.values[counts] = [0, 1, 2, 3, 4]
+    space.bound(counts, 0, 4, True)
+    space.fix(data, np.array([0.0, 0.25, -1.0, 2.0]))
+    count = space.load(counts)
+    few = log(space.pick(data, count, 0, 4)) + lgamma(5.0 - count)
+    assert not {"log", "lgamma"} & {node.op for node in walk([tabulated(space, few)])}
+    found, expected = evaluate([tabulated(space, few), few], space.state(), 5)
+    np.testing.assert_array_equal(found, expected)
+    for many in (exp(space.load(reals)), exp(count * const(np.arange(5.0))), log(space.pick(reals, count, 0, 5))):
+        assert tabulated(space, many) is many

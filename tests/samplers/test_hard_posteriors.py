@@ -67,6 +67,23 @@ def test_single_site_moves_are_woven_in_where_only_a_product_is_known():
     assert_mean(fit, "a", mean_of(a, stats.norm.logpdf(a, 1, 2) + stats.norm.logpdf(0.3, a, np.hypot(2 * a, 0.5))))
 
 
+ONE_WAY = """model { for (g in 1:6) { effect[g] ~ dnorm(0, tau); y[g] ~ dnorm(a + b + effect[g], 1) }
+                     a ~ dnorm(0, vague); b ~ dnorm(0, vague); tau ~ dgamma(0.001, 0.001); small <- step(tau - 10) }"""
+
+
+@pytest.mark.parametrize(("vague", "collapsed"), [(1e-4, True), (1e-13, False)])
+def test_a_variance_near_zero_is_collapsed_unless_rounding_would_spoil_the_integral(vague, collapsed):
+    y = np.array([0.3, -1.9, 2.4, 0.8, -0.5, 1.6])
+    model = Model(ONE_WAY, {"y": y, "vague": vague}, seed=1)
+    model.update(3000)
+    fit = model.sample(40_000, ["small"])
+    assert ("collapsed" in model.samplers["tau"]) == collapsed
+    tau = np.exp(np.linspace(-12, 12, 24_001))
+    variance = 1 + 1 / tau
+    scores = 0.001 * (np.log(tau) - tau) - 2.5 * np.log(variance) - 3 * y.var() / variance
+    assert_mean(fit, "small", mean_of(tau > 10, scores))
+
+
 @pytest.mark.parametrize("detection", [0.6, 0.08])
 def test_abundances_inside_and_beyond_the_summed_window(detection):
     counts = np.random.default_rng(1).poisson(4, 10)

@@ -6,7 +6,7 @@ from generated.exact import methods
 from samplers.geweke import LIMIT, copies, in_succession, side_by_side, with_idle_children
 
 from pyjags_lite import Model
-from pyjags_lite.samplers import adaptation, conjugate, joint, transforms
+from pyjags_lite.samplers import adaptation, conjugate, coordinates, mixture, transforms
 from pyjags_lite.samplers.planner import Planner
 
 CONSTANTS = {"a": [1.0, 2.0, 0.7], "R": [[1.0, 0.4], [0.4, 2.0]], "zero": [0.0, 0.0], "x": [-1.0, 0.5, 2.0],
@@ -96,6 +96,40 @@ def test_each_mode_of_the_joint_update_keeps_the_joint_distribution(mode, settin
     assert in_succession(body, CONSTANTS, leaves, sampler) < LIMIT
 
 
+ABOVE_A_BLOCK = {
+    "variances": "t ~ dgamma(2, 1); s ~ dunif(0.5, 2); for (j in 1:3) { e[j] ~ dnorm(0, t) }; y ~ dnorm(sum(e), s^-2)",
+    "a slope": "p ~ dbeta(2, 1); e[1] ~ dnorm(0, 1); e[2] ~ dnorm(3 * p * e[1], 1); y ~ dnorm(e[2] + p, 2)",
+    "a precision matrix": "O[1:2, 1:2] ~ dwish(R, 4); e[1:2] ~ dmnorm(zero, O); y ~ dnorm(e[1] - e[2], 1)",
+}
+
+
+@pytest.fixture
+def only_collapsed(monkeypatch):
+    candidates = Planner.candidates.func
+
+    def only(planner):
+        return candidates(planner)[1:2] if planner._continuous else candidates(planner)
+
+    monkeypatch.setattr(Planner, "candidates", property(only))
+
+
+@pytest.mark.parametrize("name", ABOVE_A_BLOCK)
+def test_integrating_a_normal_block_out_keeps_the_joint_distribution(name, only_collapsed):
+    assert {"collapsed Metropolis"} in methods(*with_idle_children(ABOVE_A_BLOCK[name], CONSTANTS, ["y"])).values()
+    assert in_succession(ABOVE_A_BLOCK[name], CONSTANTS, ["y"], "auto") < LIMIT
+
+
+def test_a_proposal_density_with_the_wrong_shape_is_caught(only_collapsed, monkeypatch):
+    right = mixture.Mixture.place
+
+    def place(self, *parts):
+        right(self, *parts)
+        self.arrays["inverses"] *= 1.1
+
+    monkeypatch.setattr(mixture.Mixture, "place", place)
+    assert in_succession(ABOVE_A_BLOCK["variances"], CONSTANTS, ["y"], "auto") > LIMIT
+
+
 # A model, and the nodes in it that have no child.
 MAPS = {
     "precision matrix": ("O[1:2, 1:2] ~ dwish(R, 4); y[1:2] ~ dmnorm(zero, O)", ["y[1]", "y[2]"]),
@@ -117,7 +151,7 @@ def test_a_missing_jacobian_is_caught(monkeypatch):
             super().__init__(*arguments)
             self.jacobians.pop(0)
 
-    monkeypatch.setattr(joint, "Transform", Careless)
+    monkeypatch.setattr(coordinates, "Transform", Careless)
     assert in_succession(HIERARCHY, CONSTANTS, ["y"], "nuts") > LIMIT
 
 

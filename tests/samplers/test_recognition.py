@@ -12,6 +12,7 @@ CONSTANTS = {"a": [1.0, 2.0, 1.5], "R": [[1.0, 0.4], [0.4, 2.0]], "zero": [0.0, 
              "P": [[0.7, 0.2, 0.1], [0.2, 0.5, 0.3], [0.1, 0.3, 0.6]]}  # fmt: skip
 GAMMA, BETA, NORMAL, BLOCK = "conjugate gamma", "conjugate beta", "conjugate normal", "normal block"
 DIRICHLET, WISHART, CHAIN = "conjugate Dirichlet", "conjugate Wishart", "forward filtering, backward sampling"
+COLLAPSED = "collapsed Metropolis"
 EACH = "for (i in 1:4) {{ {} }}".format
 SEEN = "s ~ dgamma(3, 3); " + EACH("y[i] ~ dnorm(v[i], s)")
 
@@ -42,6 +43,12 @@ CLAIMED = [
     ("NUTS", "t ~ dgamma(3, 100); v ~ dnorm(0, t) T(-5, 5); y ~ dt(v, 0.01, 4)"),
     ("NUTS", "m ~ dnorm(0, 1); z ~ dbern(0.5); v ~ dunif(m * z - 2, m * z + 2); y ~ dt(v, 1, 4)"),
     ("NUTS", "g ~ dexp(1); z ~ dbern(0.5); v ~ dunif(-1, ifelse(z, g, 2)); " + EACH("y[i] ~ dlogis(v, 1)")),
+    (COLLAPSED, "v ~ dt(0, 1, 1) T(0,); " + EACH("e[i] ~ dnorm(0, v^-2); y[i] ~ dnorm(e[i], 1 + x[i]^2)")),
+    (
+        COLLAPSED,
+        "v ~ dunif(-1, 1); e[1] ~ dnorm(0, 1); " + EACH("e[i + 1] ~ dnorm(v * e[i], 2); y[i] ~ dnorm(e[i], 1)"),
+    ),
+    (COLLAPSED, "v[1:2, 1:2] ~ dwish(R, 3); " + EACH("e[i, 1:2] ~ dmnorm(zero, v); y[i] ~ dnorm(sum(e[i,]), 1)")),
     ("integrated out", "r ~ dgamma(2, 2); " + EACH("v[i] ~ dweib(2, r); y[i] ~ dinterval(v[i], 1)")),
     ("integrated out", "r ~ dgamma(4, 1); " + EACH("v[i] ~ dpois(r) T(1, 8); y[i] ~ dinterval(v[i], 2 * a[1:2])")),
 ]
@@ -69,6 +76,9 @@ DECLINED = [
     (WISHART, "v[1:2, 1:2] ~ dwish(R, 3); y ~ dnorm(0, v[1, 1])"),
     (CHAIN, "v[1] ~ dcat(a); for (t in 2:4) { v[t] ~ dcat(P[v[t - 1],]) }; s ~ dexp(1); y ~ dnorm(v[1] - v[4], s)"),
     (CHAIN, EACH("v[i] ~ dbern(0.5)") + "; s ~ dexp(1); y ~ dnorm(sum(v), s)"),
+    (COLLAPSED, "v ~ dgamma(2, 2); " + EACH("e[i] ~ dnorm(0, v); y[i] ~ dt(e[i], 1, 4)")),
+    (COLLAPSED, "v ~ dgamma(2, 2); " + EACH("e[i] ~ dnorm(0, v) T(0,); y[i] ~ dnorm(e[i], 1)")),
+    (COLLAPSED, "v ~ dgamma(2, 2); z ~ dbern(0.5); " + EACH("e[i] ~ dnorm(z, v); y[i] ~ dnorm(e[i], 1)")),
     ("joint enumeration", "v ~ dpois(3); y ~ dbin(0.5, v)"),
     ("enumeration", "v ~ dpois(3); y ~ dbin(0.5, v)"),
     ("integrated out", "r ~ dgamma(2, 2); v ~ dexp(r); y[1] ~ dinterval(v, 1); y[2] ~ dnorm(v, 1)"),

@@ -1,0 +1,193 @@
+"""Metropolis for the few unknowns above a normal block, with that block integrated out (Knorr-Held and Rue 2002).
+
+Drawing a variance and its effects in turn is slow where the variance may be small. Here one factorisation gives the
+marginal density of a proposal and, if that is accepted, the block's new draw.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..graph.nodes import Nodes
+from ..kernels.emit import Kernel
+from ..native import elementary
+from ..native.builder import Value, loop, select, when
+from ..native.external import random, uniform
+from ..native.jit import FIRST, STATE, Driver, Fields
+from . import mixture
+from .coordinates import Coordinates
+from .gaussian import GaussianBlock, draw_factorised, factorise
+from .posterior import Posterior, unknowns_of
+from .update import Mover, Update
+
+MOST_COORDINATES = 6  # beyond this, independent proposals are seldom accepted
+_WINDOWS = (40, 100, 240, 400)
+_JUMP_SHARES = (0.3, 0.6, 0.85, 0.95)  # after so many fits; the other moves are a random walk
+_KEPT_POINTS = 2000
+_MOST_CANCELLATION = 1e9  # which leaves the determinant seven digits
+
+# The numbers in `now`, and those in `progress`.
+HEIGHT, PROPOSAL_DENSITY, JUMP_SHARE = range(3)
+WINDOWS, FITS, POINTS = range(3)
+
+
+@Driver
+def _marginal(s: Fields) -> Any:
+    """The log density of the free coordinates. It leaves their unknowns in the state, and the block factorised."""
+    s.constrain()
+    density = s.density()
+    s.invalid[0] += (density != density) & (FIRST != 0)
+    return density + factorise(s)
+
+
+def _copy(target: Any, source: Any, count: Value) -> None:
+    with loop(count) as k:
+        target[k] = source[k]
+
+
+@Driver
+def _move(s: Fields) -> Any:
+    point, now, jumping = STATE + s.free, s.now, uniform() < s.now[JUMP_SHARE]
+    with when(jumping):
+        mixture.draw(s, point)
+    with when(~jumping):
+        mixture.step(s, point, s.position, mixture.PARTS - 1, s.stride * elementary.exp(-2.0 * uniform()))
+    with loop(s.count) as k:
+        s.backup[k] = STATE[s.above[k]]
+    height, density = s.marginal(1), mixture.density(s, point)
+    change = height - now[HEIGHT] + elementary.log(select(jumping, now[PROPOSAL_DENSITY] / density, 1.0))
+    accepted = (change > -random("standard_exponential")) & (height < math.inf)
+    with when(accepted):
+        now[HEIGHT], now[PROPOSAL_DENSITY] = height, density
+        _copy(s.position, point, s.dimensions)
+        draw_factorised(s)
+    with when(~accepted), loop(s.count) as k:
+        STATE[s.above[k]] = s.backup[k]
+    with when(FIRST != 0):
+        _copy(s.points + s.progress[POINTS] % _KEPT_POINTS * s.dimensions, s.position, s.dimensions)
+        s.progress[POINTS] += 1
+    return s.work
+
+
+@Driver
+def _locate(s: Fields) -> Any:
+    """Take up the unknowns as they stand."""
+    with loop(s.count) as k:
+        s.backup[k] = STATE[s.above[k]]
+    s.unconstrain()
+    _copy(s.position, STATE + s.free, s.dimensions)
+    height = s.marginal()
+    s.now[HEIGHT], s.now[PROPOSAL_DENSITY] = (
+        select(height < math.inf, height, -math.inf),
+        mixture.density(s, s.position),
+    )
+    with loop(s.count) as k:
+        STATE[s.above[k]] = s.backup[k]
+
+
+class Collapsed(Update):
+    """The `plates` and the `block` must be all the model's unknowns."""
+
+    method = "collapsed Metropolis"
+    reason = "a few unknowns lie above a normal block, which can be integrated out"
+
+    def __init__(self, posterior: Posterior, plates: list[Nodes], block: GaussianBlock) -> None:
+        self._posterior, self._plates, self.block, self.above = posterior, plates, block, unknowns_of(plates)
+        self.addresses = np.concatenate([self.above, block.addresses])
+
+    def method_of(self, address: int) -> str:
+        return self.method if address in self.above else self.block.method
+
+    @cached_property
+    def coordinates(self) -> Coordinates:
+        return Coordinates(self._posterior, self._plates, self.block.addresses)
+
+    @property
+    def cost(self) -> float:
+        """Rough cycles for one move."""
+        return self.block.fields["cost"] + self._posterior.cost + 300.0 + 40.0 * len(self.above)
+
+    @cached_property
+    def fields(self) -> dict[str, Any]:
+        coordinates, transform = self.coordinates, self.coordinates.transform
+        return self.block.fields | {
+            "density": Kernel(coordinates.density(self._posterior.terms)).call,
+            "constrain": coordinates.constrain.call,
+            "unconstrain": coordinates.unconstrain.call,
+            "free": int(transform.free[0]),
+            "dimensions": transform.size,
+            "above": self.above,
+            "count": len(self.above),
+            "stride": 4.0 / mixture.WIDENING / math.sqrt(transform.size),
+            "work": self.cost,
+        }
+
+    def mover(self) -> CollapsedMover:
+        return CollapsedMover(self)
+
+
+class CollapsedMover(Mover):
+    def __init__(self, update: Collapsed) -> None:
+        self._update, size = update, update.fields["dimensions"]
+        self._mixture = mixture.Mixture(size)
+        saved = self._mixture.arrays | {
+            "now": np.zeros(3),
+            "position": np.zeros(size),
+            "points": np.zeros((_KEPT_POINTS, size)),
+            "progress": np.zeros(3, dtype=np.int64),
+            "invalid": np.zeros(1, dtype=np.int64),
+        }
+        fields = update.fields | saved | {"backup": np.zeros(len(update.above))}
+        self.marginal = _marginal(**fields)
+        self._locate = _locate(marginal=self.marginal, **fields)
+        self.relocation = (self._locate,)
+        super().__init__(_move(marginal=self.marginal, **fields), **saved)
+
+    @property
+    def window(self) -> int | None:
+        done = self.saved["progress"][WINDOWS]
+        return _WINDOWS[done] if done < len(_WINDOWS) else None
+
+    def enter(self, state: np.ndarray, rng: np.random.Generator) -> None:
+        self._locate(state)
+        if not self.saved["progress"][FITS]:
+            self._mixture.centre_on(self.saved["position"], self._widths(state.copy()))
+            self.saved["now"][JUMP_SHARE] = _JUMP_SHARES[0]
+            self._locate(state)
+
+    def learn(self, history: np.ndarray, score: float, state: np.ndarray, rng: np.random.Generator) -> None:
+        progress = self.saved["progress"]
+        progress[WINDOWS] += 1
+        progress[FITS] += self._mixture.fit(self.saved["points"][: progress[POINTS]])
+        self.saved["now"][JUMP_SHARE] = _JUMP_SHARES[min(progress[FITS], len(_JUMP_SHARES) - 1)]
+        self.enter(state, rng)
+
+    def _widths(self, state: np.ndarray) -> np.ndarray:
+        """Along each coordinate, the distance over which the density curves as much as a normal's does in one sd."""
+        position, height = self.saved["position"], self.saved["now"][HEIGHT]
+        transform = self._update.coordinates.transform
+        free, widths = transform.free[: transform.size], np.where(transform.curved, 1.0, 2.0**20)
+
+        def bend(offset: np.ndarray) -> float:
+            total = 2 * height
+            for state[free] in (position + offset, position - offset):
+                total -= self.marginal(state)
+            return total
+
+        for k, axis in enumerate(np.eye(len(position))):
+            while widths[k] > 1e-12 and not bend(widths[k] * axis) < 2.0:
+                widths[k] /= 2
+        return widths
+
+    def is_sound(self, state: np.ndarray) -> bool:
+        """Not if elimination cancels nearly all of a pivot, as when very vague priors leave a sum unidentified."""
+        fields, state = self._update.fields, state.copy()
+        diagonal = fields["factor"] + fields["first"][:-1]
+        fields["derivatives"](state)
+        before = state[diagonal]
+        self._locate(state, None)
+        return bool(np.max(before * state[diagonal] ** 2) < _MOST_CANCELLATION)
