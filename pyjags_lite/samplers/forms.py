@@ -8,6 +8,7 @@ import numpy as np
 
 from ..expr import Expr, const, log, times, walk, where
 from ..expr.algebra import ONE, dependents
+from ..expr.node import rebuild
 from ..kernels.gradient import reaches
 
 Basis = float | str  # a power of x, "log" for log(x), or "log1m" for log(1 - x)
@@ -40,6 +41,8 @@ def _monomial(form: Form) -> tuple[Expr, float, Expr] | None:
 
 def _step(node: Expr, args: list[Form]) -> Form | None:
     """The form of a node from the forms of its arguments."""
+    if all(list(arg) == [None] for arg in args):  # the marked node has cancelled, as in x / x
+        return {None: rebuild(node, [arg[None] for arg in args])}
     single = _monomial(args[-1] if node.op == "div" else args[0])
     positive = single is not None and single[0].lower >= 0
     match node.op:
@@ -50,11 +53,12 @@ def _step(node: Expr, args: list[Form]) -> Form | None:
         case "mul" | "times":
             return _product(args[0], args[1], times if node.op == "times" else lambda x, y: x * y)
         case "div" if list(args[1]) == [None]:
-            return {key: value / node.args[1] for key, value in args[0].items()}
+            return {key: value / args[1][None] for key, value in args[0].items()}
         case "div" if single and positive:
             return _product(args[0], {(single[0], -single[1]): 1.0 / single[2]}, lambda x, y: x * y)
         case "where" if list(args[0]) == [None]:
-            return {key: where(node.args[0], args[1].get(key, 0.0), args[2].get(key, 0.0)) for key in args[1] | args[2]}
+            test, yes, no = args
+            return {key: where(test[None], yes.get(key, 0.0), no.get(key, 0.0)) for key in yes | no}
         case "sqrt" if single and positive:
             return {(single[0], single[1] / 2): single[2] ** 0.5}
         case "log" if single and positive:

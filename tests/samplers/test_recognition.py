@@ -23,6 +23,7 @@ CLAIMED = [
     (GAMMA, "v ~ dunif(0, 5); " + EACH("y[i] ~ dnorm(0, pow(v, -2))")),
     (GAMMA, "v ~ dgamma(2, 1) T(0.5, 3); y ~ dexp(v)"),
     (GAMMA, "v ~ dgamma(2, 1); " + EACH("z[i] ~ dbern(0.5); y[i] ~ dnorm(0, v * (1 + z[i]))")),
+    (GAMMA, "v ~ dgamma(2, 1); y[1] ~ dpois(v); y[2] ~ dnorm(sqrt(v / v), 2 + v / v); y[3] ~ dexp(v / (v / v))"),
     (BETA, "v ~ dunif(0, 1); y ~ dbin(1 - v, 5)"),
     (BETA, "v ~ dbeta(2, 2); " + EACH("z[i] ~ dbern(0.5); y[i] ~ dbern(z[i] * v)")),
     (NORMAL, "v ~ dnorm(0, 1) T(0,); " + EACH("y[i] ~ dnorm(v * x[i], 2)")),
