@@ -56,7 +56,7 @@ def data(data: bytes, scratch: Path) -> None:
     path = scratch / f"data{SUFFIXES[data[0] % len(SUFFIXES) if data else 0]}"
     path.write_bytes(data[1:])
     attempt(files.read_data, path)
-    attempt(files.gather_data, path)
+    attempt(lambda: files.load_data(path).arrays())
     text = data[1:].decode(errors="replace")
     attempt(files.document_blocks, Span(Source(text), 0, len(text)))
 

@@ -136,7 +136,7 @@ def seed(value: Any, initial: Sequence[Dataset] = ()) -> int:
 
 def unused_data(dataset: Dataset, loaded: Loaded) -> str:
     """A sentence on data that the model does not read, if there are any."""
-    names = dataset.unused(loaded.used).names
+    names = dataset.unused(loaded.used)
     if not names:
         return ""
     lacking = [name for name, variable in loaded.graph.variables.items() if not variable.given.any()]

@@ -1,17 +1,15 @@
 """Data, initial values and scripts in; CODA files, R dumps and tables out."""
 
 from . import commands
-from .dataset import Dataset, Unused, document_blocks, gather_data, load_data, read_data
+from .dataset import Dataset, document_blocks, load_data, read_data
 from .disk import read_text
 from .script import parse_script
 from .writers import write_coda, write_coda_table, write_csv, write_dump
 
 __all__ = [
     "Dataset",
-    "Unused",
     "commands",
     "document_blocks",
-    "gather_data",
     "load_data",
     "parse_script",
     "read_data",

@@ -7,7 +7,7 @@ import unicodedata
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,13 +18,6 @@ from .entries import Entry, describe, entry
 from .formats import read_entries
 
 _RNG = ".RNG."
-
-
-class Unused(NamedTuple):
-    """What the model does not read: `names` deserve a warning, and a table's spare `columns` do not."""
-
-    names: list[str]
-    columns: list[str]
 
 
 class Dataset:
@@ -51,14 +44,11 @@ class Dataset:
                 raise given.fault
         return arrays
 
-    def unused(self, used: Collection[str]) -> Unused:
-        """A column that differs only in letter case from a name that lacks data counts among the `names`."""
+    def unused(self, used: Collection[str]) -> list[str]:
+        """The unread names that deserve a warning. A spare column does only if letter case keeps it from being read."""
         lacking = {name.lower() for name in used if name not in self.entries}
-        unused = Unused([], [])
-        for name, given in self._data().items():
-            if name not in used:
-                (unused.columns if given.is_column and name.lower() not in lacking else unused.names).append(name)
-        return unused
+        unread = [given for name, given in self._data().items() if name not in used]
+        return [given.name for given in unread if not given.is_column or given.name.lower() in lacking]
 
     @property
     def seed(self) -> int | None:
@@ -124,11 +114,6 @@ def load_data(data: Any) -> Dataset:
     """None, a mapping, a DataFrame, a path or a Dataset, or a list of those."""
     sources = data if isinstance(data, list | tuple) else [data]
     return Dataset(given for source in sources for given in _entries(source))
-
-
-def gather_data(data: Any, used: Collection[str] | None = None) -> dict[str, np.ndarray]:
-    """What `load_data` takes, as float64 arrays with NaN for missing. See `Dataset.arrays` for `used`."""
-    return load_data(data).arrays(used)
 
 
 def read_data(path: PathLike) -> dict[str, np.ndarray]:

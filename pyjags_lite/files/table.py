@@ -16,11 +16,13 @@ Row = Sequence[str]
 
 SAMPLE_ROWS = 200
 _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,\s]*+(?:[eE][-+]?\d+)?")
+_STAND_IN = re.compile(r"-?Inf|#[A-Z/0]+[!?]")
 _SUMMARY = re.compile(r"(?:grand |sub)?(?:totals?|sum|mean|average|summe|gesamt)\W*", re.IGNORECASE)
 
 
 def has_number(row: Row) -> bool:
-    return any(cell in TABLE_WORDS or _NUMBER.fullmatch(cell) for cell in _filled(row))
+    """Or something that stands in a number's place, such as NA or a spreadsheet's #DIV/0!."""
+    return any(cell in TABLE_WORDS or _NUMBER.fullmatch(cell) or _STAND_IN.fullmatch(cell) for cell in _filled(row))
 
 
 def read_table(rows: Sequence[Row], origin: str, comma_is_decimal: bool = False) -> list[Entry]:
@@ -90,7 +92,7 @@ def _check_second_header(header: Row, body: list[Row], number: int, origin: str)
     if (
         len(body) > 1
         and not has_number(body[0])
-        and has_number(body[1])
+        and any(map(_NUMBER.fullmatch, _filled(body[1])))
         and len(_filled(body[0])) >= len(_filled(header))
     ):
         raise ModelError(

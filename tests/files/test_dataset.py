@@ -10,7 +10,7 @@ from numpy.testing import assert_equal
 from scipy import sparse
 
 from pyjags_lite.errors import ModelError, ModelWarning
-from pyjags_lite.files import gather_data, load_data
+from pyjags_lite.files import load_data
 
 MASKED = np.ma.masked_array([1, 2], [False, True])
 
@@ -34,14 +34,14 @@ MASKED = np.ma.masked_array([1, 2], [False, True])
     ],
 )
 def test_python_values(value, expected):
-    array = gather_data({"y": value})["y"]
+    array = load_data({"y": value}).arrays()["y"]
     assert (type(array), array.dtype, array.shape) == (np.ndarray, np.float64, np.shape(expected))
     assert_equal(array, expected)
 
 
 def test_arrays_are_copies():
     given = np.zeros(2)
-    assert not np.shares_memory(gather_data({"y": given})["y"], given)
+    assert not np.shares_memory(load_data({"y": given}).arrays()["y"], given)
 
 
 @pytest.mark.parametrize(
@@ -60,9 +60,9 @@ def test_arrays_are_copies():
     ],
 )
 def test_unusable_values_matter_only_when_read(value, words):
-    assert list(gather_data({"x": 1, "y": value}, ["x"])) == ["x"]
+    assert list(load_data({"x": 1, "y": value}).arrays(["x"])) == ["x"]
     with pytest.raises(ModelError, match=words):
-        gather_data({"x": 1, "y": value}, ["y"])
+        load_data({"x": 1, "y": value}).arrays(["y"])
 
 
 @pytest.mark.parametrize(
@@ -71,29 +71,31 @@ def test_unusable_values_matter_only_when_read(value, words):
 def test_the_suggested_line_recodes(kind):
     data = kind({"g": ["b", None, "a"]})
     with pytest.raises(ModelError) as caught:
-        gather_data(data, ["g"])
+        load_data(data).arrays(["g"])
     exec(caught.value.hint.splitlines()[-1].strip(), {"data": data, "pd": pd, "np": np})
-    assert_equal(gather_data(data, ["g"])["g"], [2, nan, 1])
+    assert_equal(load_data(data).arrays(["g"])["g"], [2, nan, 1])
 
 
 def test_sources_merge(tmp_path):
     (tmp_path / "d.csv").write_text("y,note\n1,a\nNA,b\n")
-    assert_equal(gather_data([None, tmp_path / "d.csv", {"y": [1, nan], "n": 2}, {"n": [2]}]), {"y": [1, nan], "n": 2})
+    assert_equal(
+        load_data([None, tmp_path / "d.csv", {"y": [1, nan], "n": 2}, {"n": [2]}]).arrays(), {"y": [1, nan], "n": 2}
+    )
     with pytest.raises(ModelError, match=r"d\.csv and the data: y\[2\] is nan and 5"):
-        gather_data([str(tmp_path / "d.csv"), {"y": [1, 5]}], ["y"])
-    assert gather_data(None) == {}
+        load_data([str(tmp_path / "d.csv"), {"y": [1, 5]}]).arrays(["y"])
+    assert load_data(None).arrays() == {}
 
 
 @pytest.mark.parametrize("data", [3, [1, 2], np.ones(2), {1: 2}, pd.Series([1, 2])])
 def test_data_need_names(data):
     with pytest.raises(ModelError, match="names"):
-        gather_data(data)
+        load_data(data).arrays()
 
 
 def test_unused_names_and_rng_settings():
     table = pd.DataFrame({"x": [1], "Y": [2], "note": ["a"]})
     dataset = load_data([table, {"m": 1, ".RNG.name": "base::Mersenne-Twister", ".RNG.seed": 7}])
-    assert dataset.unused(["x", "y"]) == (["Y", "m"], ["note"])
+    assert dataset.unused(["x", "y"]) == ["Y", "m"]
     assert (list(dataset.arrays()), dataset.seed) == (["x", "Y", "m"], 7)
 
 
@@ -115,7 +117,7 @@ def test_renaming():
 def test_recoding(labels, codes, values):
     dataset, given = load_data({"g": labels}).recoded("g")
     assert given == codes
-    assert_equal(gather_data(dataset, ["g"])["g"], values)
+    assert_equal(load_data(dataset).arrays(["g"])["g"], values)
 
 
 def test_recoding_points_out_lookalikes():

@@ -10,7 +10,7 @@ from numpy import inf, nan
 from numpy.testing import assert_equal
 
 from pyjags_lite.errors import ModelError, ModelWarning
-from pyjags_lite.files import document_blocks, gather_data, read_data, read_text
+from pyjags_lite.files import document_blocks, load_data, read_data, read_text
 from pyjags_lite.syntax import parse
 
 MATRIX = [[1, 2, 3], [4, nan, 6]]
@@ -68,9 +68,9 @@ def test_one_matrix_from_every_text_format(saved, name, content):
 
 def test_npz_is_never_unpickled(tmp_path):
     np.savez(tmp_path / "d.npz", X=MATRIX, objects=np.array([{}]))
-    assert_same(gather_data(tmp_path / "d.npz", ["X"]), {"X": MATRIX})
+    assert_same(load_data(tmp_path / "d.npz").arrays(["X"]), {"X": MATRIX})
     with pytest.raises(ModelError, match="never unpickled"):
-        gather_data(tmp_path / "d.npz", ["objects"])
+        load_data(tmp_path / "d.npz").arrays(["objects"])
 
 
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R")
@@ -85,9 +85,9 @@ def test_files_that_r_writes(tmp_path):
     subprocess.run(["Rscript", "-e", code.strip().replace("\n", ";")], cwd=tmp_path, check=True)
     table = {"k": [1, 2, 3], "ok": [1, nan, 0]}
     for name in ("all.RData", "all.R", "all.rds", "all.txt"):
-        assert_same(gather_data(tmp_path / name), {"X": MATRIX, "n": 3, "g": [2, 1, nan], **table})
+        assert_same(load_data(tmp_path / name).arrays(), {"X": MATRIX, "n": 3, "g": [2, 1, nan], **table})
     for name in ("d.txt", "d.csv", "d2.csv"):
-        assert_same(gather_data(tmp_path / name), table)
+        assert_same(load_data(tmp_path / name).arrays(), table)
     assert_same(read_data(tmp_path / "X.rds"), {"X": MATRIX})
 
 
@@ -116,7 +116,7 @@ def test_files_that_r_writes(tmp_path):
     ],
 )
 def test_values(saved, text, expected):
-    assert_same(gather_data(saved("data.txt", text)), expected)
+    assert_same(load_data(saved("data.txt", text)).arrays(), expected)
 
 
 CLEAN = "x,y,note\n1.5,10,caf\u00e9\nNA,20,b\n-3,1200,c\n"
@@ -191,6 +191,8 @@ def test_workbook_as_people_lay_it_out(saved):
         ("d.csv", 'x,y\n1,"2\n3,4\n', "quote"),
         ("d.csv", "x,y\n1,2\n3,<5\n", "has '<5'"),
         ("d.csv", "x,y\nkg,cm\n1,2\n", "two rows of headings"),
+        ("d.csv", "y\n#DIV/0!\n2\n", "has '#DIV/0!'"),
+        ("d.csv", "x,y\n#REF!,#VALUE!\n1,2\n", "has '#VALUE!'"),
         ("d.csv", "x,y\na,2\nTotal,2\n", "a total"),
         ("d.csv", "x,y\n1,2\n\nSource: us,\n", "a note"),
         ("d.csv", 'x,y\n1,"1,234"\n', "decimal mark or a thousands mark"),
@@ -206,7 +208,7 @@ def test_workbook_as_people_lay_it_out(saved):
 )
 def test_faults_are_named(saved, name, content, words):
     with pytest.raises(ModelError) as caught:
-        gather_data(saved(name, content), ["y"])
+        load_data(saved(name, content)).arrays(["y"])
     assert words in str(caught.value)
 
 
