@@ -1,4 +1,4 @@
-"""Look for a second mode of a small model, so that a chain can start there and all can hop between the two.
+"""Look for a second mode along one unknown, so that a chain can start there and all can hop between the two.
 
 Starting chains far apart at random would also do that, but it strands them in modes that hold no mass.
 """
@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..samplers.humps import may_have_two_humps
 from ..samplers.latent import value_counts
 from ..samplers.posterior import Posterior, unknowns_of
 
-# NumPy evaluates the whole density at each point, so only small models can afford the search.
-_MOST_UNKNOWNS, _MOST_CYCLES, _MOST_LABELLINGS = 8, 1e5, 4
+# NumPy evaluates the whole density at each point, so the search must keep to a few unknowns and a cheap density.
+_MOST_UNKNOWNS, _MOST_SUSPECTS, _MOST_CYCLES, _MOST_LABELLINGS = 8, 4, 1e5, 4
 _DISTANCES = np.geomspace(0.5, 2000, 32)
 _EVEN_POINTS, _ZOOMS = 24, 6
 # In log density: how far below the start's own peak another still matters, and a dip that chains may not cross.
@@ -36,15 +37,18 @@ def other_mode(
 ) -> Rival | None:
     """A peak beyond a valley from `start`, along one of the unknowns marked `free`, if there is one."""
     space = posterior.space
-    if len(posterior.unknowns) > _MOST_UNKNOWNS or posterior.cost > _MOST_CYCLES:
+    if posterior.cost > _MOST_CYCLES:
         return None
-    scalars = unknowns_of(nodes for nodes in posterior.plates if not nodes.distribution.support.structure)
+    plain = [nodes for nodes in posterior.plates if not nodes.distribution.support.structure]
+    scalars = unknowns_of(nodes for nodes in plain if len(nodes.unknowns) <= _MOST_UNKNOWNS)
     scalars = scalars[free[scalars]]
     labels = scalars[space.whole[scalars]]
     labels = labels[value_counts(space, labels) <= _MOST_LABELLINGS]
     labels = labels[np.cumprod(value_counts(space, labels)) <= _MOST_LABELLINGS]
     labellings = list(itertools.product(*(np.arange(space.lower[k], space.upper[k] + 1) for k in labels)))
-    state = start.copy()
+    state, searched = start.copy(), scalars[~space.whole[scalars]]
+    if len(posterior.unknowns) > _MOST_UNKNOWNS:
+        searched = may_have_two_humps(posterior, searched, labels)[:_MOST_SUSPECTS]
 
     def height(value: float) -> float:
         """It leaves the state at this value, with the labels that suit it best."""
@@ -54,7 +58,7 @@ def other_mode(
         state[labels] = labellings[np.argmax(scores)]
         return max(scores)
 
-    for address in scalars[~space.whole[scalars]]:
+    for address in searched:
         if peaks := _rival(height, start[address], space.lower[address], space.upper[address]):
             height(peaks[1])
             return Rival(state, int(np.argmax(posterior.unknowns == address)), peaks[1] - peaks[0])

@@ -85,6 +85,12 @@ def roots(first: float, second: float, prior: str = VAGUE) -> Hard:
     return Hard(f"x ~ {prior}; y ~ dnorm((x - {first}) * (x - {second}), {sd**-2})", cdf, {"y": 0})
 
 
+def among_effects(hard: Hard) -> Hard:
+    """The same posterior of `x`, in a model with many more unknowns."""
+    effects = "s ~ dunif(0, 3); for (g in 1:30) { u[g] ~ dnorm(0, s^-2); count[g] ~ dpois(exp(1 + u[g])) }"
+    return Hard(f"{hard.code}; {effects}", hard.cdf, hard.data | {"count": np.arange(30) % 7})
+
+
 def unidentified_sum(precision: float) -> Hard:
     code = f"x ~ dnorm(0, {precision}); b ~ dnorm(0, {precision}); for (i in 1:20) {{ y[i] ~ dnorm(x + b, 1) }}"
     gain = 1 / (2 + precision / 20)
@@ -111,6 +117,9 @@ HARD = {
     "unequal modes": modes(-3, 3, 0.2),
     "unequal modes far apart": modes(5, 40, 0.2),
     "labelled modes": labelled(5, 40, 0.3),
+    "modes among effects": among_effects(roots(5, 40)),
+    "unequal modes among effects": among_effects(modes(5, 40, 0.2)),
+    "labelled modes among effects": among_effects(labelled(5, 40, 0.3)),
     "modes in the prior": Hard(
         "k ~ dcat(w); x ~ dnorm(centre[k], 1); y ~ dnorm(x, 1.0E-8)",
         lambda x: 0.3 * stats.norm.cdf(x, 5) + 0.7 * stats.norm.cdf(x, 40),
