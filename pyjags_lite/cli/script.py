@@ -14,7 +14,8 @@ import numpy as np
 from ..api import Model
 from ..api.arguments import MOST_CHAINS, whole
 from ..engine.monitor import DEVIANCE, choose
-from ..engine.recipe import building, stream
+from ..engine.recipe import stream
+from ..engine.settings import building
 from ..errors import ModelError
 from ..files import Dataset, commands, load_data, parse_script, read_text, write_dump
 from ..files.disk import writing

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..api import Model
-from ..engine.recipe import building
+from ..engine.settings import building
 from ..errors import ModelError, did_you_mean
 from ..graph.build import Graph
 from ..graph.nodes import Role

@@ -68,14 +68,19 @@ class Chain:
     def _switch(self, choice: int) -> None:
         if choice in self.movers and choice == self.choice:
             return
-        if self.entered and self.plan.postponed:
-            self._call(self.machine.redraw(self.plan))
+        if self.entered:
+            self.redraw_postponed()
         with self.machine.lock:
             self.choice = choice
             if choice not in self.movers:
                 self.movers[choice] = [update.mover() for update in self.plan.updates]
             self.state = self.machine.space.state(self.state)
         self.entered = False
+
+    def redraw_postponed(self) -> None:
+        """Bring any summed-out nodes up to date, with the chain's own generator."""
+        if self.plan.postponed:
+            self._call(self.machine.redraw(self.plan))
 
     def _enter(self) -> None:
         """Let the plan's updates take up the state. It waits for the first iteration, since it is part of warm-up."""
@@ -169,22 +174,16 @@ class Chain:
     def _open_window(self) -> None:
         trial, unknowns = self.trials[self.choice], len(self.machine.posterior.unknowns)
         length = self._wanted() or min(_LATER_WINDOW * 2 ** max(0, int(trial[DONE]) - 1), 20_000)
-        repeats = (
-            int(np.clip(_WINDOW_CYCLES / (length * trial[CYCLES]), 1, max(1, min(8, _MOST_WINDOW_ROWS // length))))
-            if trial[CYCLES]
-            else 1
-        )
+        most_repeats = max(1, min(8, _MOST_WINDOW_ROWS // length))
+        repeats = int(np.clip(_WINDOW_CYCLES / (length * trial[CYCLES]), 1, most_repeats)) if trial[CYCLES] else 1
         thin = max(-(-length * repeats * unknowns // _MOST_HISTORY_CELLS), length * repeats // 2000, 1)
         self.window[:] = length, 0, repeats, thin, 0
         self.history = np.empty((length * repeats // thin + 1, unknowns))
 
     def _close_window(self) -> None:
         _, done, repeats, thin, cycles = self.window
-        history, trial, movers = (
-            self.history[: int(done * repeats // thin)],
-            self.trials[self.choice],
-            self.movers[self.choice],
-        )
+        history = self.history[: int(done * repeats // thin)]
+        trial, movers = self.trials[self.choice], self.movers[self.choice]
         each = draws_per_iteration(history[:, self.machine.scored(_SCORED)]) / thin if trial[WINDOWS] else 0.0
         trial[[WINDOWS, CYCLES]] = trial[WINDOWS] + 1, cycles / (done * repeats) + 50
         rate = each / trial[CYCLES]
@@ -200,13 +199,15 @@ class Chain:
         self.window[0], self.history = 0, np.zeros((0, 0))
         if not sound or self._wanted() is None or any(mover.hopeless for mover in movers):
             trial[DONE] += 1
-            best = self.trials[np.argmax(self.trials[:, RATE])]
-            untried = [
-                k
-                for k, x in enumerate(self.machine.candidates)
-                if not self.trials[k, WINDOWS] and x.worth(best[RATE], best[EACH])
-            ]
-            self._switch(untried[0] if untried else int(np.argmax(self.trials[:, RATE])))
+            self._switch(self._next_plan())
+
+    def _next_plan(self) -> int:
+        """The first untried plan that could beat the best so far, or else that best."""
+        best = int(np.argmax(self.trials[:, RATE]))
+        for choice, candidate in enumerate(self.machine.candidates):
+            if not self.trials[choice, WINDOWS] and candidate.worth(*self.trials[best, [RATE, EACH]]):
+                return choice
+        return best
 
     def freeze(self) -> None:
         """End tuning, with the best plan so far."""

@@ -10,9 +10,8 @@ def draws_per_iteration(history: np.ndarray) -> float:
     rows = len(history)
     if rows < 20 or not history.shape[1]:
         return float(rows >= 20)
-    low, middle, high = np.sort(history[:: max(1, rows // 100)], axis=0)[
-        (np.array([0.15, 0.5, 0.85]) * len(history[:: max(1, rows // 100)])).astype(int)
-    ]
+    some = np.sort(history[:: max(1, rows // 100)], axis=0)
+    low, middle, high = some[(np.array([0.15, 0.5, 0.85]) * len(some)).astype(int)]
     with np.errstate(all="ignore"):
         width = np.where(high > low, high - low, np.ptp(history, axis=0))
         scores = np.clip((history - middle) / width, -1.3, 1.3).astype(np.float32)

@@ -70,7 +70,7 @@ def observed_plates(machine: Machine) -> dict[str, list[Nodes]]:
 
 
 def deviance(machine: Machine) -> Formula:
-    if DEVIANCE in machine.graph.variables:
+    if DEVIANCE in machine.graph.variables:  # a monitor takes any name that is not the model's for the deviance
         with machine.lock:
             monitor = Monitor.of_variables(machine.posterior, (Saved("", (), np.array([0])),))
         return Formula(machine, monitor, _NONE)

@@ -1,4 +1,4 @@
-"""All that it takes to build a model's machine again, in another process or a later session."""
+"""All that it takes to build a model's machine again, in another process or on another day."""
 
 from __future__ import annotations
 

@@ -127,8 +127,7 @@ def restore(machine: Machine, saved: Snapshot) -> Chain:
 
 def thawed(chain: Chain, tuned: Snapshot) -> Chain:
     """A chain where this one is now, which tunes on from a snapshot taken before its tuning ended."""
-    if chain.plan.postponed:  # these were last drawn for whatever was saved, which must not affect the chain
-        chain._call(chain.machine.redraw(chain.plan))
+    chain.redraw_postponed()  # they were last drawn for whatever was saved, which must not affect the chain
     now = snapshot(chain)
     tuning = tuned.tuning | {key: now.tuning[key] for key in ("generators", "chain/iteration")}
     again = restore(chain.machine, Snapshot(now.iteration, now.values, tuning))

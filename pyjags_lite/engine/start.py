@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from ..kernels.fuse import Fuser
 from ..library import truncation
 from ..plates.steps import Stage
 from ..plates.tensor import reduce_segments
-from ..samplers.constraints import Equation, solve, summed_groups, systems
+from ..samplers.constraints import Equation, solve, summed_groups, systems, tied_by
 from ..samplers.posterior import Posterior, fixed_bounds, inside
 from .modes import Rival, other_mode
 from .repair import Repairer
@@ -100,30 +99,39 @@ class Starter:
 
     def find(self, given: np.ndarray, jitter: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A state with a finite density. The jitter shrinks while it makes the density absurdly worse."""
-        pinned, best, state = ~np.isnan(given), None, self._space.state()
+        pinned, state = ~np.isnan(given), self._space.state()
         state[self._given] = given
-        tried: list[tuple[float, np.ndarray]] = []
-        for slack, (amount, largest) in product((_SLACK, math.inf), _ATTEMPTS):
-            if tried and (pinned.all() or (slack > _SLACK and max(d for d, _ in tried[: len(_ATTEMPTS)]) > _HOPELESS)):
-                break
+        tried = self._attempts(state, pinned, jitter, _SLACK)
+        if max(density for density, _ in tried) <= _HOPELESS and not pinned.all():
+            tried += self._attempts(state, pinned, jitter, math.inf)
+        top = max(density for density, _ in tried)
+        if top == -math.inf:
+            state[self._posterior.unknowns] = tried[min(_REPAIRED, len(tried) - 1)][1]
+            return self._repairer.repair(state, pinned, rng)
+        state[self._posterior.unknowns] = next(values for x, values in tried if x >= top - 1e3 - 3 * abs(top))
+        return state
+
+    def _attempts(
+        self, state: np.ndarray, pinned: np.ndarray, jitter: np.ndarray, slack: float
+    ) -> list[tuple[float, np.ndarray]]:
+        """The log density and the unknowns at each attempt, up to the first that is plausible."""
+        tried = []
+        for amount, largest in _ATTEMPTS:
             state[self._jitter], state[self._largest], state[self._slack] = amount * jitter, largest, slack
             self._place(state)
             self._meet_totals(state, pinned)
             density = self._density(state)
             tried.append((density if density < math.inf else -math.inf, state[self._posterior.unknowns]))
-            if density > -1e3 - 100.0 * self._terms:
+            if pinned.all() or density > -1e3 - 100.0 * self._terms:
                 break
-        top = max(density for density, _ in tried)
-        density, best = next((d, values) for d, values in tried if d >= top - 1e3 - 3 * abs(top))
-        state[self._posterior.unknowns] = best if top > -math.inf else tried[min(_REPAIRED, len(tried) - 1)][1]
-        return state if top > -math.inf else self._repairer.repair(state, pinned, rng)
+        return tried
 
     def apart(self, first: np.ndarray, given: np.ndarray) -> Rival | None:
         """A start in another mode than `first`, if one is found. Any initial values are the user's choice of mode."""
         if not np.isnan(given).all():
             return None
-        tied = self._space.marks(np.array([a for x in self._equations for a in x.coefficients], dtype=np.int64))
-        return other_mode(self._posterior, self._density, self._space.state(first), ~tied)
+        free = ~tied_by(self._space, self._equations)
+        return other_mode(self._posterior, self._density, self._space.state(first), free)
 
     @cached_property
     def _terms(self) -> int:

@@ -12,7 +12,7 @@ from ..native.builder import Value, Variable, cast, when
 from .node import HUGE, TINY
 from .primitives import Operation, primitive
 
-_LARGEST_COUNT = 1e18
+LARGEST_COUNT = 1e18
 
 
 def _draw(name: str, numpy: Operation, native: Operation, valid: Operation, **parts: Any) -> Operation:
@@ -76,7 +76,7 @@ random_poisson = _draw(
     "random_poisson",
     lambda rng, rate, n: rng.poisson(rate, n),
     lambda rate: external.random("poisson", rate, result="i"),
-    lambda rate: (rate >= 0.0) & (rate <= _LARGEST_COUNT),
+    lambda rate: (rate >= 0.0) & (rate <= LARGEST_COUNT),
     whole=lambda _: True,
     cost=400,
 )
@@ -84,7 +84,7 @@ random_binomial = _draw(
     "random_binomial",
     lambda rng, p, size, n: rng.binomial(size.astype(np.int64), p, n),
     external.binomial,
-    lambda p, size: (p >= 0.0) & (p <= 1.0) & (size >= 0.0) & (size <= _LARGEST_COUNT),
+    lambda p, size: (p >= 0.0) & (p <= 1.0) & (size >= 0.0) & (size <= LARGEST_COUNT),
     whole=lambda *_: True,
     cost=500,
 )

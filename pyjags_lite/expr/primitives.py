@@ -78,13 +78,17 @@ def _simpler_quotient(a: Expr, b: Expr) -> Any:
 
 
 def _simpler_power(a: Expr, b: Expr) -> Any:
-    if b.constant and not b.varies:
-        if b.data in (-0.5, -1, -2, -3):
+    match b.data if b.constant and not b.varies else None:
+        case -0.5 | -1 | -2 | -3:
             return 1.0 / a**-b.data
-        if b.data in (0, 0.5, 1, 2, 3, 4):
-            return {0: lambda: 1.0, 0.5: lambda: sqrt(a), 1: lambda: a, 2: lambda: a * a}.get(
-                b.data, lambda: a * a * a ** (b.data - 2)
-            )()
+        case 0:
+            return 1.0
+        case 0.5:
+            return sqrt(a)
+        case 1:
+            return a
+        case 2 | 3 | 4:
+            return a * a * a ** (b.data - 2)
     return None
 
 

@@ -16,7 +16,7 @@ from .intervals import increasing, positive
 from .node import HUGE, Expr
 from .primitives import Operation, check, differences, equal, primitive, times, where
 
-_LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 exp = primitive(
     "exp", np.exp, elementary.exp, partials=lambda y, _: (y,), interval=positive(increasing(np.exp)), cost=14
@@ -122,14 +122,14 @@ def _expand_log_phi(a: Expr) -> Any:
 
 def _log_phi_slope(_: Expr, a: Expr) -> Any:
     tail = _scaled_tail(a)
-    return (where(a < 0.0, 1.0, _bell(a)) / where(a < 0.0, tail, 1.0 - tail * _bell(a)) * math.exp(-_LOG_SQRT_2PI),)
+    return (where(a < 0.0, 1.0, _bell(a)) / where(a < 0.0, tail, 1.0 - tail * _bell(a)) * math.exp(-LOG_SQRT_2PI),)
 
 
 phi = primitive(
     "phi",
     sp.ndtr,
     expand=lambda a: where(a < 0.0, _scaled_tail(a) * _bell(a), 1.0 - _scaled_tail(a) * _bell(a)),
-    partials=lambda _, a: (_bell(a) * math.exp(-_LOG_SQRT_2PI),),
+    partials=lambda _, a: (_bell(a) * math.exp(-LOG_SQRT_2PI),),
     interval=positive(increasing(sp.ndtr)),
     cost=35,
 )
@@ -158,7 +158,7 @@ def _raised(a: Expr) -> tuple[Any, Any, Any]:
 def _expand_lgamma(a: Expr) -> Any:
     x, product, _ = _raised(a)
     inverse = 1.0 / x
-    series = (x - 0.5) * (log(x) - 1.0) + (_LOG_SQRT_2PI - 0.5) + inverse * _stirling(inverse * inverse)
+    series = (x - 0.5) * (log(x) - 1.0) + (LOG_SQRT_2PI - 0.5) + inverse * _stirling(inverse * inverse)
     return series - log(product) + check(a >= 0.0)
 
 

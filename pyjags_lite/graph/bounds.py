@@ -91,12 +91,11 @@ def record_support(nodes: Nodes) -> None:
     """Samplers keep unknowns inside these fixed bounds, so expressions may be simplified by them."""
     space, addresses, support = nodes.space, nodes.addresses, nodes.distribution.support
     if support.zeros:
-        zeros = nodes.elements(support.zeros(*nodes.parameters)) if support.structure != "simplex" else None
-        if zeros is None:
+        if support.structure == "simplex":  # some weights may be unknown, and the rest still 0
             weights = nodes.parameters[0].separate().addresses
             empty = space.known[weights] & (space.values[weights] == 0)
         else:
-            empty = column(zeros, addresses.size) != 0
+            empty = column(nodes.elements(support.zeros(*nodes.parameters)), addresses.size) != 0
         space.fix(addresses.ravel()[empty & ~space.known[addresses.ravel()]], 0.0)
     if support.structure == "simplex":
         space.probability_vectors |= {int(vector[0]): vector for vector in addresses}
@@ -115,10 +114,6 @@ def record_support(nodes: Nodes) -> None:
         values = column(end, count) if end.constant else np.full(count, 0.0 if abs(limit) == TINY else limit)
         return np.broadcast_to(values.reshape(nodes.rows, -1), addresses.shape)[free]
 
-    lower, upper = nodes.ends()
-    if not (support.structure and nodes.bounded):
-        restrict_support(nodes, addresses[free], fixed(lower, "lower"), fixed(upper, "upper"))
-    else:
-        # The maps that keep a structure know nothing of bounds, so those stay rules that the density enforces.
-        lower, upper = support.bounds(*nodes.parameters)
-        restrict_support(nodes, addresses[free], fixed(lower, "lower"), fixed(upper, "upper"))
+    # The maps that keep a structure know nothing of bounds, so those stay rules that the density enforces.
+    lower, upper = support.bounds(*nodes.parameters) if support.structure and nodes.bounded else nodes.ends()
+    restrict_support(nodes, addresses[free], fixed(lower, "lower"), fixed(upper, "upper"))

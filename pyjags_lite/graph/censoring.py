@@ -19,9 +19,8 @@ def _limits(nodes: Nodes) -> tuple[Expr, Expr] | None:
     if nodes.distribution.name == "dround":
         half = 0.5 * 10.0 ** -second.element(0)
         return seen - half, seen + half
-    return where(seen >= 1.0, second.element(seen - 1.0), -math.inf), where(
-        seen < second.length, second.element(seen), math.inf
-    )
+    lower = where(seen >= 1.0, second.element(seen - 1.0), -math.inf)
+    return lower, where(seen < second.length, second.element(seen), math.inf)
 
 
 def absorb(observed: Nodes, sampled: list[Nodes], censored: list[np.ndarray]) -> Nodes | None:

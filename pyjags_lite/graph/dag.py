@@ -43,12 +43,7 @@ def _plates(statement: Statement) -> tuple[str, ...]:
 
 def _parents(statement: Statement) -> Iterator[tuple[str, str, set[str]]]:
     """Each variable on the right side, as it is written there, with the names in its subscripts."""
-    relation, counters = statement.relation, {loop.counter for loop in statement.loops}
-    stack: list[ast.Expression | None]
-    if isinstance(relation, ast.Deterministic):
-        stack = [relation.value]
-    else:
-        stack = [relation.distribution, *((relation.bounds.lower, relation.bounds.upper) if relation.bounds else ())]
+    stack, counters = list(statement.relation.right_side), {loop.counter for loop in statement.loops}
     for node in stack:
         match node:
             case ast.Name(name=name) if name not in counters:
@@ -56,12 +51,8 @@ def _parents(statement: Statement) -> Iterator[tuple[str, str, set[str]]]:
             case ast.Index(base=ast.Name(name=name)):
                 yield name, node.span.text, {x.name for x in names_in(*node.subscripts)}
                 stack += node.subscripts
-            case ast.Index():
-                stack += [node.base, *node.subscripts]
-            case ast.Call():
-                stack += [*node.arguments, *(value for _, value in node.keywords)]
-            case ast.Chain():
-                stack += [node.first, *(operand for _, operand in node.rest)]
+            case _:
+                stack += ast.parts(node)
 
 
 def check_size(graph: Graph) -> None:

@@ -37,16 +37,12 @@ def names_in(*roots: ast.Expression | None, sized: Container[str] = ()) -> Itera
         match node := stack.pop():
             case ast.Name():
                 yield node
-            case ast.Index():
-                stack += [node.base, *node.subscripts]
             case ast.Call("length" | "dim", (ast.Name(name),)) if name in sized:
                 pass
             case ast.Call("length" | "dim", (ast.Index(ast.Name(name), subscripts),)) if name in sized:
                 stack += subscripts
-            case ast.Call():
-                stack += [*node.arguments, *(value for _, value in node.keywords)]
-            case ast.Chain():
-                stack += [node.first, *(operand for _, operand in node.rest)]
+            case _:
+                stack += ast.parts(node)
 
 
 def inputs(statement: Statement, sized: Container[str] = ()) -> set[str]:
@@ -56,14 +52,8 @@ def inputs(statement: Statement, sized: Container[str] = ()) -> set[str]:
     for loop in statement.loops:
         found |= {name.name for name in names_in(loop.values, sized=sized)} - counters
         counters.add(loop.counter)
-    relation = statement.relation
-    if isinstance(relation, ast.Deterministic):
-        right: list[ast.Expression | None] = [relation.value]
-    else:
-        right = [relation.distribution, *((relation.bounds.lower, relation.bounds.upper) if relation.bounds else ())]
-    return found | (
-        {name.name for name in names_in(*right, *(relation.target.subscripts or ()), sized=sized)} - counters
-    )
+    read = names_in(*statement.relation.right_side, *(statement.relation.target.subscripts or ()), sized=sized)
+    return found | ({name.name for name in read} - counters)
 
 
 class Layout:

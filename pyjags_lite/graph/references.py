@@ -141,7 +141,7 @@ def _block(scope: Scope, node: ast.Index, variable: Variable, subscripts: list[A
     if any(isinstance(x, Expr) for x in subscripts):
         scope.names.indices += [(scope, node, k, x, variable) for k, x in enumerate(subscripts) if isinstance(x, Expr)]
         block = choose(variable, subscripts, offsets)
-        return block._for_rows(block.expr) if (block.sizes == 1).all() else block.dropped()
+        return block.for_rows(block.expr) if (block.sizes == 1).all() else block.dropped()
     if all(axis.counts is None for axis in subscripts):
         every = np.arange(scope.rows.count)
         return _read(scope, variable, select(variable.shape, subscripts, every)[0] + offsets, every, node)

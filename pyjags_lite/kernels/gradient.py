@@ -45,25 +45,19 @@ def with_gradient(space: Space, program: Program, variables: np.ndarray) -> tupl
     return [reverse.clear, *forward, *both, *backward], reverse.adjoint[variables]
 
 
+def _shared_parts(stage: Stage) -> set[Expr]:
+    """What is computed once, for all of a stage's rows."""
+    varying = [node for node in walk(out.value for out in stage.outputs) if node.varies]
+    return {arg for node in varying for arg in node.args if arg.args and not arg.varies}
+
+
 class _Reverse:
     def __init__(self, space: Space, forward: Program, sums: list[Stage], variables: np.ndarray) -> None:
         self._space, self._active = space, space.marks(variables)
         spread(forward, self._active)
         others = np.flatnonzero(self._active & ~space.marks(variables))
         # What is the same in every row gets one adjoint for the whole loop, to be passed back afterwards.
-        stages = [item for item in (*forward, *sums) if isinstance(item, Stage)]
-        spare = sum(
-            len(
-                {
-                    arg
-                    for node in walk(out.value for out in stage.outputs)
-                    if node.varies
-                    for arg in node.args
-                    if arg.args and not arg.varies
-                }
-            )
-            for stage in stages
-        )
+        spare = sum(len(_shared_parts(item)) for item in (*forward, *sums) if isinstance(item, Stage))
         cells = space.allocate(len(variables) + len(others) + spare)
         self.adjoint = np.full(len(self._active), DUMP)
         self.adjoint[np.concatenate([variables, others])] = cells[: len(cells) - spare]

@@ -11,12 +11,12 @@ import numpy as np
 from ..expr import HUGE, exp, expm1, floor, lgamma, log, log1p, sqrt, where
 from ..expr.intervals import increasing
 from ..expr.primitives import Operation, from_libm, from_scipy, primitive
+from ..expr.transcendental import LOG_SQRT_2PI
 from ..native.builder import Value, Variable, intrinsic, leave_if, loop, select, when
 from ..native.external import special
 from .loops import MOST_TERMS, looping, staged
 
 LOG_2, LOG_PI = math.log(2), math.log(math.pi)
-LOG_SQRT_2PI = 0.5 * (LOG_2 + LOG_PI)
 SMALLEST_TAIL = 1e-280  # SciPy's incomplete functions underflow soon after
 
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 
 from ..expr import Expr, ilogit, log, logaddexp
+from ..expr.draws import LARGEST_COUNT
 from ..native import external
 from ..native.builder import Array, Value, Variable, cast, intrinsic, leave_if, loop, select, smaller, when
 from ..plates.routine import Buffer, Routine
@@ -13,7 +14,6 @@ from ..plates.tensor import Tensor
 from .loops import staged
 from .shapes import beside
 
-_LARGEST_COUNT = 1e18
 _MOST_ATTEMPTS = 100_000
 
 
@@ -45,7 +45,7 @@ def _dividing(name: str, portion: Callable[[Value, Value], Value], random: bool)
     """Share out a count, giving each weight `portion(its share of the weight left, the count left)`."""
 
     def body(result: Buffer, later: Array, weights: Buffer, count: Buffer) -> None:
-        ok = (_total(weights) > 0.0) & (count[0] >= 0.0) & (count[0] <= _LARGEST_COUNT)
+        ok = (_total(weights) > 0.0) & (count[0] >= 0.0) & (count[0] <= LARGEST_COUNT)
         rest, left = Variable(0.0), Variable(count[0])
         with loop(weights.size - 1, -1, -1) as i:
             rest.value += weights[i]

@@ -173,7 +173,7 @@ class Tensor(Arithmetic):
         fixed = self.settled()
         return fixed._values(fixed.which, np.arange(self.rows))
 
-    def _for_rows(self, per_value: Expr) -> Expr:
+    def for_rows(self, per_value: Expr) -> Expr:
         """Spread one scalar for each distinct value over the rows."""
         if per_value.constant and not per_value.varies:
             return per_value
@@ -262,7 +262,7 @@ class Tensor(Arithmetic):
             vectors = (self.addresses[a : a + n] for a, n in zip(self.starts, self.sizes, strict=True))
             if all(map(self.space.sums_to_one, vectors)):
                 return const(1.0)
-        return self._for_rows(reduce_segments(self.space, op, self.expr, self.sizes))
+        return self.for_rows(reduce_segments(self.space, op, self.expr, self.sizes))
 
     def sum(self) -> Expr:
         return self.reduce("add")

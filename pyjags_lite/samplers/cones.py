@@ -65,6 +65,7 @@ class Cones:
     def __init__(self, program: Program, moved: Cells) -> None:
         steps, count = steps_of(program), len(moved.starts)
         graph = RowGraph(steps)
+        recursive = np.array([isinstance(x, Recursion) for x in program for _ in steps_of([x])], dtype=bool)
         step_at, row_at = _execution_order(program)
         rank = np.empty(graph.rows + 1, dtype=np.int64)
         rank[graph.offsets[step_at] + row_at] = np.arange(graph.rows)
@@ -91,10 +92,7 @@ class Cones:
             done = int(walk(np.zeros(1), None, done))
             move, order = np.divmod(np.sort(found[: size[0]]), max(graph.rows, 1))
             step, row = step_at[order], row_at[order]
-            # Rows of a recursion must run one after another, so they never join up.
-            breaks = (np.diff(move) != 0) | (np.diff(step) != 0) | (np.diff(row) != 1) | _recursive(program)[step[1:]]
-            starts = np.flatnonzero(np.append(True, breaks)[: len(step)])
-            ends_at = row[np.append(starts[1:], len(row))[: len(starts)] - 1] + 1
+            starts, ends_at = _runs(step, row, recursive, np.diff(move) != 0)
             chunks.append(np.column_stack([move[starts], step[starts], row[starts], ends_at]).astype(np.int32))
             if (total := total + len(starts)) > _MOST_RUNS:
                 raise ModelError(
@@ -112,15 +110,9 @@ class Cones:
         per_row = np.array([cost(x, length or 1) / x.rows for x, length in zip(steps, lengths, strict=True)])
         self.cost = np.bincount(move, 25 + per_row[step] * (end - start), count) + 30.0
         # All the stored nodes, which other updates may have left out of date.
-        starts = np.flatnonzero(
-            np.append(True, (np.diff(step_at) != 0) | _recursive(program)[step_at[1:]])[: len(step_at)]
-        )
-        stops = row_at[np.append(starts[1:], len(row_at))[: len(starts)] - 1] + 1
-        self.refresh = (
-            np.column_stack([step_at[starts], row_at[starts], stops])[~summing[step_at[starts]]]
-            .astype(np.int32)
-            .ravel()
-        )
+        starts, stops = _runs(step_at, row_at, recursive, False)
+        everything = np.column_stack([step_at[starts], row_at[starts], stops]).astype(np.int32)
+        self.refresh = everything[~summing[step_at[starts]]].ravel()
 
     def fields(self) -> dict[str, Any]:
         return {
@@ -134,8 +126,14 @@ class Cones:
         }
 
 
-def _recursive(program: Program) -> np.ndarray:
-    return np.array([isinstance(x, Recursion) for x in program for _ in steps_of([x])], dtype=bool)
+def _runs(step: np.ndarray, row: np.ndarray, recursive: np.ndarray, apart: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Where each run of neighbouring rows starts in a list of rows, and its end row.
+
+    Rows of a recursion must run one after another, so they never join up; nor does one that is `apart` from the last.
+    """
+    breaks = apart | (np.diff(step) != 0) | (np.diff(row) != 1) | recursive[step[1:]]
+    starts = np.flatnonzero(np.append(True, breaks)[: len(step)])
+    return starts, row[np.append(starts[1:], len(row))[: len(starts)] - 1] + 1
 
 
 def run(s: Fields, table: Any, first: Any, end: Any) -> Any:

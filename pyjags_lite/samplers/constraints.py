@@ -30,6 +30,11 @@ def equations(posterior: Posterior, own: bool = True) -> list[Equation]:
     return [equation for equation in found if equation.coefficients]
 
 
+def tied_by(space: Space, found: list[Equation]) -> np.ndarray:
+    """Marks on the unknowns in these equations."""
+    return space.marks(np.array([address for equation in found for address in equation.coefficients], dtype=np.int64))
+
+
 def summed_groups(nodes: Nodes) -> np.ndarray:
     """The addresses that have a fixed sum, a row a group. A matrix of spatial effects has one for each variable."""
     assert nodes.shape

@@ -12,11 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..expr import (
-    Expr,
-    column,
-    references,
-)
+from ..expr import Expr, column, references
 from ..expr.algebra import Linear
 from ..kernels.emit import Kernel
 from ..kernels.fuse import Fuser

@@ -15,7 +15,7 @@ from ..kernels.terms import only
 from ..plates.steps import Stage
 from .baseline import Baseline
 from .collapsed import MOST_COORDINATES, Collapsed
-from .constraints import equations
+from .constraints import equations, tied_by
 from .cut import cut_updates, has_cuts
 from .exact import exact_draws
 from .gaussian import GaussianBlock
@@ -58,9 +58,7 @@ class Planner:
         self._by_method = {
             method: [x for x in posterior.plates if asked[x.variable.name] == method] for method in METHODS
         }
-        tied = self._space.marks(
-            np.array([a for x in equations(posterior, own=False) for a in x.coefficients], dtype=np.int64)
-        )
+        tied = tied_by(self._space, equations(posterior, own=False))
         self._open = without([x for method in ("auto", "conjugate", "nuts") for x in self._by_method[method]], tied)
         self._continuous = [nodes for nodes in self._open if not nodes.distribution.support.whole]
         self._asked = asked
@@ -69,15 +67,13 @@ class Planner:
     def candidates(self) -> list[Candidate]:
         """The likeliest winner first."""
         posterior = self._posterior
-        for nodes in self._by_method["conjugate"]:
-            if why := exact_draws(posterior, [nodes])[1].get(nodes) if not nodes.distribution.support.whole else None:
-                raise ModelError(f"{nodes.variable.name} has no conjugate update: {why}.", nodes.relation.span)
+        self._check_conjugates()
         if has_cuts(posterior):
             return [Candidate(lambda: Plan(cut_updates(posterior, lambda x: Planner(x, self._asked).sweep())))]
-        if len(unknowns_of(self._open)) == len(posterior.unknowns) and not isinstance(
-            table := tabulate(posterior), Declined
-        ):
-            return [Candidate(lambda: Plan([table]))]
+        if len(unknowns_of(self._open)) == len(posterior.unknowns):
+            table = tabulate(posterior)
+            if not isinstance(table, Declined):
+                return [Candidate(lambda: Plan([table]))]
         if not self._joinable:
             return [Candidate(self._gibbs)]
         size = sum(map(coordinates_in, self._joinable))
@@ -106,6 +102,11 @@ class Planner:
             Candidate(self._gibbs, lambda _, each: each < (0.2 if inexact <= 3 < size else 0.01)),
             *joints[1:],
         ]
+
+    def _check_conjugates(self) -> None:
+        for nodes in self._by_method["conjugate"]:
+            if not nodes.distribution.support.whole and (why := exact_draws(self._posterior, [nodes])[1].get(nodes)):
+                raise ModelError(f"{nodes.variable.name} has no conjugate update: {why}.", nodes.relation.span)
 
     @cached_property
     def _discrete(self) -> np.ndarray:
@@ -139,14 +140,11 @@ class Planner:
             within = Stage.summing(len(addresses), require(load(addresses) <= latent.marginal.highest))
             return self._joint(self._smooth, latent, [within, *(term.stage for term in only(posterior.terms, ties))])
 
-        wider = min(MOST_VALUES, 4 * window)
-        open_ended = wider > window and len(summable(relaxed, self._discrete, wider)) == len(addresses) > len(
-            summable(relaxed, self._discrete)
-        )
-        return [
-            Candidate(lambda: plan(window)),
-            *[Candidate(lambda: plan(wider), lambda _, each: each < 0.1)] * open_ended,
-        ]
+        plans, wider = [Candidate(lambda: plan(window))], min(MOST_VALUES, 4 * window)
+        open_ended = len(addresses) > len(summable(relaxed, self._discrete))
+        if open_ended and wider > window and len(summable(relaxed, self._discrete, wider)) == len(addresses):
+            plans.append(Candidate(lambda: plan(wider), lambda _, each: each < 0.1))
+        return plans
 
     def _collapsed(self) -> Collapsed | None:
         """For a model that is a normal block and a few smooth unknowns."""
@@ -206,13 +204,13 @@ class Planner:
 def _asked(posterior: Posterior, sampler: str | Mapping[str, str]) -> dict[str, str]:
     """The method asked for each variable."""
     names = [nodes.variable.name for nodes in posterior.graph.plates]
-    asked = dict.fromkeys(names, sampler) if isinstance(sampler, str) else dict.fromkeys(names, "auto") | dict(sampler)
-    for name, method in (("", sampler),) if isinstance(sampler, str) else asked.items():
-        if name and name not in names:
-            raise ModelError(
-                f"sampler= names {name}, which is not a stochastic variable of the model.",
-                hint=did_you_mean(name, names),
-            )
+    chosen = {} if isinstance(sampler, str) else dict(sampler)
+    default = sampler if isinstance(sampler, str) else "auto"
+    for name in chosen:
+        if name not in names:
+            message = f"sampler= names {name}, which is not a stochastic variable of the model."
+            raise ModelError(message, hint=did_you_mean(name, names))
+    for method in (default, *chosen.values()):
         if method not in METHODS:
             raise ModelError(f"There is no sampler called {method!r}.", hint=f"The choices are {', '.join(METHODS)}.")
-    return asked
+    return dict.fromkeys(names, default) | chosen

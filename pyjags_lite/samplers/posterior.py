@@ -66,6 +66,7 @@ class Posterior:
         self.plates: list[Nodes] = []
         self.integrated: list[Nodes] = []
         self.written: list[Stage] = []
+        self._references: dict[Expr, list[Expr]] = {}
         for nodes in graph.informative:
             leaves = self._censored_leaves(nodes) if optimise else np.zeros(nodes.rows, dtype=bool)
             if leaves.any():
@@ -107,18 +108,10 @@ class Posterior:
         below, above = lower > support[0].lower, upper < support[1].upper
         for rows in groups(2 * below + above):
             some = nodes.take(rows)
-            ends = []
-            for given, fixed, binds, tighter in (
-                (some.lower, lower, below, maximum),
-                (some.upper, upper, above, minimum),
-            ):
-                ends.append(
-                    given
-                    if not binds[rows[0]]
-                    else const(fixed[rows])
-                    if given is None
-                    else tighter(given, fixed[rows])
-                )
+            ends = [some.lower, some.upper]
+            for k, (fixed, binds, tighter) in enumerate([(lower, below, maximum), (upper, above, minimum)]):
+                if binds[rows[0]]:
+                    ends[k] = const(fixed[rows]) if ends[k] is None else tighter(ends[k], fixed[rows])
             mass = truncation.log_mass(some.distribution, some.parameters, *ends)
             if some.normalised:
                 mass -= truncation.log_mass(some.distribution, some.parameters, some.lower, some.upper)
@@ -155,13 +148,6 @@ class Posterior:
         return only(self.terms if terms is None else terms, lambda atom: self.reads(atom, marked))
 
     def reads(self, atom: Expr, marked: np.ndarray) -> bool:
-        return any(reaches(x, marked) for x in self._references(atom))
-
-    @cached_property
-    def _known_references(self) -> dict[Expr, list[Expr]]:
-        return {}
-
-    def _references(self, atom: Expr) -> list[Expr]:
-        if atom not in self._known_references:
-            self._known_references[atom] = references(atom)
-        return self._known_references[atom]
+        if atom not in self._references:
+            self._references[atom] = references(atom)
+        return any(reaches(x, marked) for x in self._references[atom])

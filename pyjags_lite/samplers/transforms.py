@@ -208,7 +208,6 @@ class Transform:
     def _contrasts(self, nodes: Nodes) -> None:
         """An orthogonal basis of the vectors that sum to zero, by one Householder reflection."""
         space, vectors = self._space, summed_groups(nodes)
-        vectors = vectors[~space.known[vectors]].reshape(len(vectors), -1)  # islands stay at 0
         moving = ~space.known[vectors]  # an area with no neighbours stays at 0
         sizes, addresses = moving.sum(axis=1), vectors[moving]
         ends, count, root = np.cumsum(sizes) - 1, len(sizes), np.sqrt(sizes)

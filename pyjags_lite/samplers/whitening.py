@@ -6,17 +6,7 @@ import math
 from typing import Any
 
 from ..native import elementary
-from ..native.builder import (
-    Value,
-    Variable,
-    cast,
-    intrinsic,
-    loop,
-    return_if,
-    select,
-    smaller,
-    when,
-)
+from ..native.builder import Value, Variable, cast, intrinsic, loop, return_if, select, smaller, when
 from ..native.jit import FIRST, SECOND, STATE, Driver, Fields
 from ..plates.steps import GRADIENT, VALUE
 from .warp import IDENTITY, warp

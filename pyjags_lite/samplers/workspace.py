@@ -4,14 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import accumulate
 
-from ..native.builder import (
-    Array,
-    Value,
-    Variable,
-    cast,
-    loop,
-)
+from ..native.builder import Array, Value, Variable, cast, loop
 from ..native.external import random
 from ..native.jit import Fields
 
@@ -22,20 +17,8 @@ LOG_STEP, ADAPTED, DEPTH, NUTS_SHARE, LENGTH, DENSE, WARPED, LOG_DENSITY, STALE,
 LEAPS, HALVED, RELIEF_SHARE, OWN_COST, RELIEF_COST, SETTINGS = range(11, 17)
 # The vectors in `vectors`. A point is a position followed by its gradient; the ends of a tree also have a momentum.
 # A subtree on the stack is its first momentum, its last, and the sum of them all.
-POSITION, FORCE, MOMENTUM, WARP, SLOPE, CURVE, LEFT, RIGHT, PROPOSAL, BEFORE, AFTER, STACK = (
-    0,
-    1,
-    2,
-    3,
-    4,
-    5,
-    6,
-    9,
-    12,
-    14,
-    17,
-    20,
-)
+POSITION, FORCE, MOMENTUM, WARP, SLOPE, CURVE = range(6)
+LEFT, RIGHT, PROPOSAL, BEFORE, AFTER, STACK = accumulate([6, 3, 3, 2, 3, 3])
 VECTORS = STACK + 3 * (MOST_DEPTH + 2)
 
 

@@ -57,6 +57,18 @@ class Chain(Node):
 Expression = Number | Name | Index | Call | Chain
 
 
+def parts(node: Expression | None) -> tuple[Expression | None, ...]:
+    """The expressions directly inside one."""
+    match node:
+        case Index():
+            return node.base, *node.subscripts
+        case Call():
+            return *node.arguments, *(value for _, value in node.keywords)
+        case Chain():
+            return node.first, *(operand for _, operand in node.rest)
+    return ()
+
+
 @dataclass(frozen=True)
 class Target(Node):
     """The left side of a relation, or a `var` declaration. `subscripts` is None for a bare name."""
@@ -82,6 +94,10 @@ class Deterministic(Node):
     value: Expression
     link: str | None = None
 
+    @property
+    def right_side(self) -> tuple[Expression | None, ...]:
+        return (self.value,)
+
 
 @dataclass(frozen=True)
 class Stochastic(Node):
@@ -90,6 +106,10 @@ class Stochastic(Node):
     target: Target
     distribution: Call
     bounds: Bounds | None = None
+
+    @property
+    def right_side(self) -> tuple[Expression | None, ...]:
+        return (self.distribution, self.bounds.lower, self.bounds.upper) if self.bounds else (self.distribution,)
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,21 @@ def test_a_squared_calendar_year_gives_the_centred_models_curvature():
     assert_mean(jags(text, {"x": year, "y": counts}, seed=1), "c", centred.sample(100_000, ["c"]).mean["c"])
 
 
+@pytest.mark.parametrize("each", ["b[i, k] <- mu[k]", "b[i, k] ~ dnorm(mu[k], between)"])
+def test_every_chain_finds_a_growth_curve_that_is_flat_where_it_starts(each):
+    rng, day = np.random.default_rng(1), np.linspace(100, 1500, 8)
+    size = rng.normal(rng.normal(200, 20, (5, 1)) / (1 + 9 * np.exp(-0.003 * day)), 5)
+    text = """model {
+      for (i in 1:5) { for (k in 1:3) { EACH }
+        for (j in 1:8) { y[i, j] ~ dnorm(exp(b[i, 1]) / (1 + exp(b[i, 2] - exp(b[i, 3]) * day[j])), tau) } }
+      for (k in 1:3) { mu[k] ~ dnorm(0, 1.0E-6) }
+      tau ~ dgamma(0.001, 0.001); between ~ dgamma(0.001, 0.001) }""".replace("EACH", each)
+    model = Model(text, {"y": size, "day": day}, n_chains=8, seed=1)
+    model.update(1000)
+    rates = np.asarray(model.sample(200, ["mu[3]"]).sims.array).mean(axis=0)
+    np.testing.assert_allclose(rates, np.log(0.003), atol=0.3)
+
+
 def test_a_limit_that_must_lie_between_a_known_and_an_unknown_count():
     text = """model { limit ~ dnorm(0, 1) T(0,)
                       for (i in 1:2) { y[i] ~ dbin(0.3, 4); over[i] ~ dinterval(y[i], limit) } }"""
