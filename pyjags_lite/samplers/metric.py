@@ -6,11 +6,13 @@ is the geometric mean of the draws' covariance and the inverse of the gradients'
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 _RIDGE = 1e-12
+_MANY_EFFECTS = 350
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,16 @@ def usual_rows(gradients: np.ndarray) -> np.ndarray:
         return np.flatnonzero(~(sizes > 12 * some[int(0.8 * len(some))]).any(axis=1))
 
 
+def _shrunk(slopes: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Towards 0, given their error variances.
+
+    The noise in a row of slopes adds up over the effects, and soon pins its shared coordinate down. So the more effects
+    there are, the further a slope must stand out to be believed.
+    """
+    threshold = 2 * max(1.0, math.log(slopes.shape[1] / _MANY_EFFECTS))
+    return slopes * np.maximum(0, 1 - threshold * errors / (slopes**2 + 1e-300))
+
+
 def fit_metric(draws: np.ndarray, gradients: np.ndarray, dense: int) -> Metric | None:
     """None if the draws have not moved, or overflow."""
     dense = max(0, min(dense, len(np.unique(draws[:, 0])) - 4))  # rejections repeat a draw
@@ -86,8 +98,7 @@ def fit_metric(draws: np.ndarray, gradients: np.ndarray, dense: int) -> Metric |
             (x, of_x, noise), (g, of_g, _) = _residuals(draws[:, dense:], top), _residuals(gradients[:, dense:], top)
             variance = -np.einsum("ij,ij->j", x, g) / (_squares(g) + 1e-300)
             slopes = of_x + variance * of_g
-            errors = 2 * np.outer(noise, _squares(x + variance * g) / max(len(x) - dense - 2, 1))
-            slopes *= np.maximum(0, 1 - errors / (slopes**2 + 1e-300))
+            slopes = _shrunk(slopes, np.outer(noise, _squares(x + variance * g) / max(len(x) - dense - 2, 1)))
         scale = np.concatenate([np.zeros(dense), _ratio(draws[:, dense:] - top @ slopes, gradients[:, dense:])])
         total = gradients[:, :dense] + gradients[:, dense:] @ slopes.T
         try:
