@@ -134,9 +134,9 @@ def seed(value: Any, initial: Sequence[Dataset] = ()) -> int:
     return secrets.randbits(31)
 
 
-def unused_data(dataset: Dataset, loaded: Loaded) -> str:
+def unused_data(loaded: Loaded) -> str:
     """A sentence on data that the model does not read, if there are any."""
-    names = dataset.unused(loaded.used)
+    names = loaded.dataset.unused(loaded.used)
     if not names:
         return ""
     lacking = [name for name, variable in loaded.graph.variables.items() if not variable.given.any()]

@@ -76,7 +76,7 @@ class Model:
         recipe, loaded = Recipe.first_built(text, name, dataset, dialect, arguments.sampler(sampler), seed)
         self._set_up(recipe, [], n_jobs, progress)
         self.notes = tuple(loaded.notes)
-        for message in filter(None, [*loaded.notes, arguments.unused_data(dataset, loaded)]):
+        for message in filter(None, [*loaded.notes, arguments.unused_data(loaded)]):
             warn_user(message)
         spare = n_chains - len(loaded.inits)
         self._inits = initial or [*map(load_data, loaded.inits[:n_chains]), *[Dataset()] * spare]
@@ -231,6 +231,7 @@ class Model:
         Names that `data` lacks keep their values, unless it changes the shape of any array.
         """
         old, new = self._recipe, load_data(data)
+        new = new.renamed(new.misspelt([name for name, values in old.data.items() if values.ndim]))
         shapes = {name: values.shape for name, values in new.arrays(old.data).items() if name in old.data}
         if all(math.prod(shape) == 1 == old.data[x].size or shape == old.data[x].shape for x, shape in shapes.items()):
             new = load_data([new, {name: values for name, values in old.data.items() if name not in new.entries}])

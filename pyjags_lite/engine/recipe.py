@@ -52,7 +52,7 @@ class Recipe:
     ) -> tuple[Recipe, Loaded]:
         with building():
             loaded = load_graph(text, name, dataset, stream(seed), dialect)
-            data = {key: values for key, values in dataset.arrays(loaded.used).items() if key in loaded.used}
+            data = {key: values for key, values in loaded.dataset.arrays(loaded.used).items() if key in loaded.used}
             offered = loaded.graph.names.offered
             generated = {key: offered[key] for key in loaded.used & offered.keys() - data.keys()}
             recipe = Recipe(text, name, data, dialect, sampler, seed, generated)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import unicodedata
 import warnings
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -65,6 +66,15 @@ class Dataset:
         moved = [replace(self._find(column), name=name, is_column=False) for name, column in columns.items()]
         gone = {*columns, *columns.values()}
         return Dataset([*(given for name, given in self.entries.items() if name not in gone), *moved])
+
+    def misspelt(self, used: Collection[str]) -> dict[str, str]:
+        """For `renamed`: each name with no data, if just one column and no other name differs from it only in case."""
+        columns, names = defaultdict(list), Counter(name.lower() for name in used)
+        for name, given in self.entries.items():
+            if given.is_column:
+                columns[name.lower()].append(name)
+        lacking = [name for name in sorted(used) if name not in self.entries and names[name.lower()] == 1]
+        return {name: columns[name.lower()][0] for name in lacking if len(columns[name.lower()]) == 1}
 
     def recoded(self, name: str) -> tuple[Dataset, dict[str, int]]:
         """With the labels of `name` numbered from 1, and the number that each label got.

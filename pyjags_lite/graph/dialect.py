@@ -12,6 +12,7 @@ from ..files import Dataset, load_data
 from ..syntax import ast, parse
 from .build import Graph, build_graph, names_used
 from .document import sort_lists
+from .headings import column_names
 from .names import Dialect
 
 
@@ -20,6 +21,7 @@ class Loaded:
     """`used` are the names that the model reads, `inits` come from a WinBUGS document, and `notes` are for the user."""
 
     graph: Graph
+    dataset: Dataset  # under the model's names
     used: set[str]
     inits: list[dict[str, np.ndarray]]
     notes: list[str]
@@ -29,7 +31,11 @@ def load_graph(text: str, name: str, dataset: Dataset, rng: np.random.Generator,
     """`name` is the file name that errors show, and `rng` serves the data block."""
     reading = Dialect(dialect)
     program = parse(text, name, "winbugs" if dialect == "winbugs" else "jags")
-    used, document = names_used(program), sort_lists(program, dataset)
+    used = names_used(program)
+    misspelt = dataset.misspelt(used)
+    misspelt = {name: misspelt[name] for name in sorted(misspelt.keys() & column_names(program))} if misspelt else {}
+    dataset = dataset.renamed(misspelt)
+    document = sort_lists(program, dataset)
     if program.trailer and (document.data or document.inits):
         reading.allow(program.trailer, "a list after the model", "Move the data and initial values to their own files.")
     data = load_data([dataset, *document.data]).arrays(used)
@@ -39,13 +45,15 @@ def load_graph(text: str, name: str, dataset: Dataset, rng: np.random.Generator,
     else:
         graph = build_graph(program, data, rng, reading)
     notes = [*document.notes]
+    if misspelt:
+        notes.append(f"Took the column {', '.join(f'{column} as {name}' for name, column in misspelt.items())}.")
     if program.ambiguous_ranges:
         meaning = "1:k-1 means 1:(k-1)" if as_winbugs else "1:k-1 means (1:k)-1"
         notes.append(_note(program.ambiguous_ranges, as_winbugs, reason, meaning))
     if reading.intervals and dialect == "auto":
         meaning = "it only restricts the value" if as_winbugs else "it truncates, as T(,) does"
         notes.append(_note(list(dict.fromkeys(reading.intervals)), as_winbugs, reason, meaning))
-    return Loaded(graph, used, document.inits, notes)
+    return Loaded(graph, dataset, used, document.inits, notes)
 
 
 def _either_reading(
