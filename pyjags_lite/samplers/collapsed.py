@@ -15,12 +15,12 @@ import numpy as np
 from ..graph.nodes import Nodes
 from ..kernels.emit import Kernel
 from ..native import elementary
-from ..native.builder import Value, loop, select, when
+from ..native.builder import Value, leave_if, loop, return_if, select, when
 from ..native.external import random, uniform
 from ..native.jit import FIRST, STATE, Driver, Fields
 from . import mixture
 from .coordinates import Coordinates
-from .gaussian import GaussianBlock, draw_factorised, factorise
+from .gaussian import GaussianBlock, factorise, move_factorised
 from .posterior import Posterior, unknowns_of
 from .update import Mover, Update
 
@@ -29,6 +29,7 @@ _WINDOWS = (40, 100, 240, 400)
 _JUMP_SHARES = (0.3, 0.6, 0.85, 0.95)  # after so many fits; the other moves are a random walk
 _KEPT_POINTS = 2000
 _MOST_CANCELLATION = 1e9  # which leaves the determinant seven digits
+_MOST_EXCESS, _MOST_RECENTRINGS = 1e7, 4
 
 # The numbers in `now`, and those in `progress`.
 HEIGHT, PROPOSAL_DENSITY, JUMP_SHARE = range(3)
@@ -37,11 +38,29 @@ WINDOWS, FITS, POINTS = range(3)
 
 @Driver
 def _marginal(s: Fields) -> Any:
-    """The log density of the free coordinates. It leaves their unknowns in the state, and the block factorised."""
+    """The log density of the free coordinates. It leaves their unknowns in the state, and the block factorised.
+
+    Where the block is very improbable under them, its density and the integral's excess over that are huge and
+    cancel. The block then goes to its conditional mean first, and the result is NaN if even that does not help.
+    """
     s.constrain()
-    density = s.density()
-    s.invalid[0] += (density != density) & (FIRST != 0)
-    return density + factorise(s)
+    with loop(_MOST_RECENTRINGS):
+        density, excess = s.density(), factorise(s)
+        s.invalid[0] += (density != density) & (FIRST != 0)
+        return_if(~(excess > _MOST_EXCESS + 100.0 * s.size), density + excess)
+        leave_if(excess == math.inf)
+        move_factorised(s, draw=False)
+    return math.nan
+
+
+def _back_up(s: Fields) -> None:
+    with loop(s.count) as k:
+        s.backup[k] = STATE[s.unknowns[k]]
+
+
+def _restore(s: Fields) -> None:
+    with loop(s.count) as k:
+        STATE[s.unknowns[k]] = s.backup[k]
 
 
 def _copy(target: Any, source: Any, count: Value) -> None:
@@ -56,17 +75,16 @@ def _move(s: Fields) -> Any:
         mixture.draw(s, point)
     with when(~jumping):
         mixture.step(s, point, s.position, mixture.PARTS - 1, s.stride * elementary.exp(-2.0 * uniform()))
-    with loop(s.count) as k:
-        s.backup[k] = STATE[s.above[k]]
+    _back_up(s)
     height, density = s.marginal(1), mixture.density(s, point)
     change = height - now[HEIGHT] + elementary.log(select(jumping, now[PROPOSAL_DENSITY] / density, 1.0))
     accepted = (change > -random("standard_exponential")) & (height < math.inf)
     with when(accepted):
         now[HEIGHT], now[PROPOSAL_DENSITY] = height, density
         _copy(s.position, point, s.dimensions)
-        draw_factorised(s)
-    with when(~accepted), loop(s.count) as k:
-        STATE[s.above[k]] = s.backup[k]
+        move_factorised(s)
+    with when(~accepted):
+        _restore(s)
     with when(FIRST != 0):
         _copy(s.points + s.progress[POINTS] % _KEPT_POINTS * s.dimensions, s.position, s.dimensions)
         s.progress[POINTS] += 1
@@ -76,17 +94,13 @@ def _move(s: Fields) -> Any:
 @Driver
 def _locate(s: Fields) -> Any:
     """Take up the unknowns as they stand."""
-    with loop(s.count) as k:
-        s.backup[k] = STATE[s.above[k]]
+    _back_up(s)
     s.unconstrain()
     _copy(s.position, STATE + s.free, s.dimensions)
     height = s.marginal()
-    s.now[HEIGHT], s.now[PROPOSAL_DENSITY] = (
-        select(height < math.inf, height, -math.inf),
-        mixture.density(s, s.position),
-    )
-    with loop(s.count) as k:
-        STATE[s.above[k]] = s.backup[k]
+    s.now[HEIGHT] = select(height < math.inf, height, -math.inf)
+    s.now[PROPOSAL_DENSITY] = mixture.density(s, s.position)
+    _restore(s)
 
 
 class Collapsed(Update):
@@ -120,8 +134,8 @@ class Collapsed(Update):
             "unconstrain": coordinates.unconstrain.call,
             "free": int(transform.free[0]),
             "dimensions": transform.size,
-            "above": self.above,
-            "count": len(self.above),
+            "unknowns": self.addresses,
+            "count": len(self.addresses),
             "stride": 4.0 / mixture.WIDENING / math.sqrt(transform.size),
             "work": self.cost,
         }
@@ -141,7 +155,7 @@ class CollapsedMover(Mover):
             "progress": np.zeros(3, dtype=np.int64),
             "invalid": np.zeros(1, dtype=np.int64),
         }
-        fields = update.fields | saved | {"backup": np.zeros(len(update.above))}
+        fields = update.fields | saved | {"backup": np.zeros(len(update.addresses))}
         self.marginal = _marginal(**fields)
         self._locate = _locate(marginal=self.marginal, **fields)
         self.relocation = (self._locate,)

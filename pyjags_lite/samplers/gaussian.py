@@ -86,11 +86,12 @@ def factorise(s: Fields, integrate: bool = True) -> Value:
     return total.value + elementary.log(product.value) if integrate else total.value
 
 
-def draw_factorised(s: Fields) -> None:
-    """Staged: after `factorise`, move the block by inverse(L') (inverse(L) g + z)."""
+def move_factorised(s: Fields, draw: bool = True) -> None:
+    """Staged: after `factorise`, move the block by inverse(L') (inverse(L) g + z), or with no z to its mean."""
     factor, move = STATE + s.factor, STATE + s.gradient
-    with loop(s.size) as j:
-        move[j] += random("standard_normal")
+    if draw:
+        with loop(s.size) as j:
+            move[j] += random("standard_normal")
     with loop(s.size - 1, -1, -1) as j:
         total = Variable(move[j])
         with loop(s.first[j] + 1, s.first[j + 1]) as a:
@@ -104,7 +105,7 @@ def _draw(s: Fields) -> Any:
     definite = factorise(s, integrate=False) < math.inf
     s.invalid[0] += ~definite
     with when(definite):
-        draw_factorised(s)
+        move_factorised(s)
     return s.cost
 
 

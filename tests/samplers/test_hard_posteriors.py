@@ -82,6 +82,21 @@ def test_single_site_moves_are_woven_in_where_only_a_product_is_known():
     assert_mean(fit, "a", mean_of(a, stats.norm.logpdf(a, 1, 2) + stats.norm.logpdf(0.3, a, np.hypot(2 * a, 0.5))))
 
 
+@pytest.mark.parametrize("log_precision", [-30.0, 5.0, 25.0, 40.0, 60.0, 200.0])
+def test_a_collapsed_density_keeps_its_digits_far_from_the_effects_present_values(log_precision):
+    y = np.array([0.3, -1.9, 2.4])
+    text = "model { x ~ dnorm(0, 1.0E-4); for (g in 1:3) { effect[g] ~ dnorm(0, exp(x)); y[g] ~ dnorm(effect[g], 1) } }"
+    model = Model(text, {"y": y}, {"x": 0, "effect": y / 3}, n_chains=1)
+    (update,) = model._machine.candidates[1].plan.updates
+    mover, heights = update.mover(), []
+    for x in (0.0, log_precision):
+        state = model._machine.space.state(model._chains[0].state).copy()
+        state[update.coordinates.transform.free[0]] = x
+        exact = stats.norm.logpdf(x, 0, 100) + stats.norm.logpdf(y, 0, np.sqrt(1 + np.exp(-x))).sum()
+        heights.append(mover.marginal(state) - exact)
+    assert heights[1] == pytest.approx(heights[0], abs=1e-6) or (log_precision > 100 and np.isnan(heights[1]))
+
+
 ONE_WAY = """model { for (g in 1:6) { effect[g] ~ dnorm(0, tau); y[g] ~ dnorm(a + b + effect[g], 1) }
                      a ~ dnorm(0, vague); b ~ dnorm(0, vague); tau ~ dgamma(0.001, 0.001); small <- step(tau - 10) }"""
 
