@@ -191,7 +191,7 @@ class Chain:
         with np.errstate(all="ignore"):  # wild draws overflow, and each fit checks its own result
             for mover in movers:
                 mover.learn(history, rate, self.state, self.generators[0])
-            sound = all(mover.is_sound(self.state) for mover in movers)
+        sound = all(mover.sound for mover in movers)
         if not sound:
             trial[[RATE, EACH]] = -1.0, 0.0
         elif not exploring or rate > trial[RATE] or trial[WINDOWS] <= 6:

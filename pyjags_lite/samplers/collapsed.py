@@ -15,7 +15,7 @@ import numpy as np
 from ..graph.nodes import Nodes
 from ..kernels.emit import Kernel
 from ..native import elementary
-from ..native.builder import Value, leave_if, loop, return_if, select, when
+from ..native.builder import Value, Variable, larger, leave_if, loop, return_if, select, when
 from ..native.external import random, uniform
 from ..native.jit import FIRST, STATE, Driver, Fields
 from . import mixture
@@ -28,11 +28,13 @@ MOST_COORDINATES = 6  # beyond this, independent proposals are seldom accepted
 _WINDOWS = (40, 100, 240, 400)
 _JUMP_SHARES = (0.3, 0.6, 0.85, 0.95)  # after so many fits; the other moves are a random walk
 _KEPT_POINTS = 2000
-_MOST_CANCELLATION = 1e9  # which leaves the determinant seven digits
+# Factors by which elimination may shrink a pivot. A proposal beyond the second is rejected. So that this cuts off
+# next to nothing, the plan is dropped if warm-up ever goes beyond the first.
+_DOUBTFUL_CANCELLATION, _HOPELESS_CANCELLATION = 1e11, 1e13
 _MOST_EXCESS, _MOST_RECENTRINGS = 1e7, 4
 
 # The numbers in `now`, and those in `progress`.
-HEIGHT, PROPOSAL_DENSITY, JUMP_SHARE = range(3)
+HEIGHT, PROPOSAL_DENSITY, JUMP_SHARE, CANCELLATION, WORST_CANCELLATION = range(5)
 WINDOWS, FITS, POINTS = range(3)
 
 
@@ -40,15 +42,24 @@ WINDOWS, FITS, POINTS = range(3)
 def _marginal(s: Fields) -> Any:
     """The log density of the free coordinates. It leaves their unknowns in the state, and the block factorised.
 
-    Where the block is very improbable under them, its density and the integral's excess over that are huge and
-    cancel. The block then goes to its conditional mean first, and the result is NaN if even that does not help.
+    Two things can cost it its digits, and it is NaN rather than wrong. The density here and the integral's excess over
+    it cancel if the block is very improbable, so the block then goes to its conditional mean first. And a pivot cancels
+    if a huge precision swamps a small one, which nothing mends.
     """
     s.constrain()
     with loop(_MOST_RECENTRINGS):
-        density, excess = s.density(), factorise(s)
+        density = s.density()
         s.invalid[0] += (density != density) & (FIRST != 0)
-        return_if(~(excess > _MOST_EXCESS + 100.0 * s.size), density + excess)
-        leave_if(excess == math.inf)
+        s.derivatives()
+        factor, cancellation = STATE + s.factor, Variable(0.0)
+        with loop(s.size) as j:
+            s.diagonal[j] = factor[s.first[j]]
+        excess = factorise(s)
+        with loop(s.size) as j:
+            cancellation.value = larger(cancellation.value, s.diagonal[j] * factor[s.first[j]] * factor[s.first[j]])
+        s.now[CANCELLATION] = cancellation.value
+        leave_if(~((cancellation.value < _HOPELESS_CANCELLATION) & (excess < math.inf)))
+        return_if(excess < _MOST_EXCESS + 100.0 * s.size, density + excess)
         move_factorised(s, draw=False)
     return math.nan
 
@@ -81,6 +92,7 @@ def _move(s: Fields) -> Any:
     accepted = (change > -random("standard_exponential")) & (height < math.inf)
     with when(accepted):
         now[HEIGHT], now[PROPOSAL_DENSITY] = height, density
+        now[WORST_CANCELLATION] = larger(now[WORST_CANCELLATION], now[CANCELLATION])
         _copy(s.position, point, s.dimensions)
         move_factorised(s)
     with when(~accepted):
@@ -99,6 +111,7 @@ def _locate(s: Fields) -> Any:
     _copy(s.position, STATE + s.free, s.dimensions)
     height = s.marginal()
     s.now[HEIGHT] = select(height < math.inf, height, -math.inf)
+    s.now[WORST_CANCELLATION] = select(height < math.inf, s.now[WORST_CANCELLATION], math.inf)
     s.now[PROPOSAL_DENSITY] = mixture.density(s, s.position)
     _restore(s)
 
@@ -123,7 +136,13 @@ class Collapsed(Update):
     @property
     def cost(self) -> float:
         """Rough cycles for one move."""
-        return self.block.fields["cost"] + self._posterior.cost + 300.0 + 40.0 * len(self.above)
+        return (
+            self.block.fields["cost"]
+            + self._posterior.cost
+            + 5.0 * len(self.addresses)
+            + 300.0
+            + 40.0 * len(self.above)
+        )
 
     @cached_property
     def fields(self) -> dict[str, Any]:
@@ -149,13 +168,14 @@ class CollapsedMover(Mover):
         self._update, size = update, update.fields["dimensions"]
         self._mixture = mixture.Mixture(size)
         saved = self._mixture.arrays | {
-            "now": np.zeros(3),
+            "now": np.zeros(5),
             "position": np.zeros(size),
             "points": np.zeros((_KEPT_POINTS, size)),
             "progress": np.zeros(3, dtype=np.int64),
             "invalid": np.zeros(1, dtype=np.int64),
         }
-        fields = update.fields | saved | {"backup": np.zeros(len(update.addresses))}
+        scratch = {"backup": np.zeros(len(update.addresses)), "diagonal": np.zeros(len(update.block.addresses))}
+        fields = update.fields | saved | scratch
         self.marginal = _marginal(**fields)
         self._locate = _locate(marginal=self.marginal, **fields)
         self.relocation = (self._locate,)
@@ -197,11 +217,6 @@ class CollapsedMover(Mover):
                 widths[k] /= 2
         return widths
 
-    def is_sound(self, state: np.ndarray) -> bool:
-        """Not if elimination cancels nearly all of a pivot, as when very vague priors leave a sum unidentified."""
-        fields, state = self._update.fields, state.copy()
-        diagonal = fields["factor"] + fields["first"][:-1]
-        fields["derivatives"](state)
-        before = state[diagonal]
-        self._locate(state, None)
-        return bool(np.max(before * state[diagonal] ** 2) < _MOST_CANCELLATION)
+    @property
+    def sound(self) -> bool:
+        return bool(self.saved["now"][WORST_CANCELLATION] < _DOUBTFUL_CANCELLATION)

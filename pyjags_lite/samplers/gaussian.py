@@ -59,12 +59,13 @@ def _eliminate(size: int, first: np.ndarray, second: np.ndarray) -> tuple[np.nda
 
 
 def factorise(s: Fields, integrate: bool = True) -> Value:
-    """Staged: factorise the precision at the current point as L L', and turn the gradient g into inverse(L) g.
+    """Staged, after `derivatives`: factorise the precision as L L', and turn the gradient g into inverse(L) g.
+
+    The diagonal of L is stored as its reciprocals.
 
     Returns how far the log of the density's integral over the block is above its log here, up to a constant. Without
     `integrate`, only this is kept: the result is finite just when the precision is positive definite.
     """
-    s.derivatives()
     factor, move, update = STATE + s.factor, STATE + s.gradient, Variable(0)
     total, product = Variable(0.0), Variable(1.0)
     with loop(s.size) as j:
@@ -102,6 +103,7 @@ def move_factorised(s: Fields, draw: bool = True) -> None:
 
 @Driver
 def _draw(s: Fields) -> Any:
+    s.derivatives()
     definite = factorise(s, integrate=False) < math.inf
     s.invalid[0] += ~definite
     with when(definite):

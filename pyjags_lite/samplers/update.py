@@ -39,8 +39,9 @@ class Mover:
         """Whether more tuning is likely to be a waste."""
         return False
 
-    def is_sound(self, state: np.ndarray) -> bool:
-        """Whether the arithmetic can be trusted around this state. If not, warm-up drops the plan."""
+    @property
+    def sound(self) -> bool:
+        """Whether its arithmetic has held wherever the chain has been. If not, warm-up drops the plan."""
         return True
 
     def describe(self) -> str:

@@ -97,6 +97,19 @@ def test_a_collapsed_density_keeps_its_digits_far_from_the_effects_present_value
     assert heights[1] == pytest.approx(heights[0], abs=1e-6) or (log_precision > 100 and np.isnan(heights[1]))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_standard_deviation_that_ranges_over_many_orders_of_magnitude(seed):
+    """A proposal near 1e-9 leaves nothing of the data in the precision of the mean, which must not trap a chain."""
+    y = 50 + np.array([0.3, -0.9, 1.4, 0.8, -0.5, 0.6])
+    text = """model { for (g in 1:6) { effect[g] ~ dnorm(mu, sd^-2); y[g] ~ dnorm(effect[g], 1) }
+                      mu ~ dflat(); sd ~ dlnorm(-3, 0.2); small <- step(0.01 - sd) }"""
+    sd = np.exp(log_sd := np.linspace(-20, 8, 28_001))
+    scores = -0.1 * (log_sd + 3) ** 2 - 2.5 * np.log1p(sd**2) - 3 * y.var() / (1 + sd**2)
+    fit = jags(text, {"y": y}, ["small"], n_iter=100_000, n_burnin=1000, n_thin=1, seed=seed)
+    assert fit.converged
+    assert_mean(fit, "small", mean_of(sd < 0.01, scores))
+
+
 ONE_WAY = """model { for (g in 1:6) { effect[g] ~ dnorm(0, tau); y[g] ~ dnorm(a + b + effect[g], 1) }
                      a ~ dnorm(0, vague); b ~ dnorm(0, vague); tau ~ dgamma(0.001, 0.001); small <- step(tau - 10) }"""
 
