@@ -31,12 +31,15 @@ def describe(names: Names, nodes: Nodes, rule: Rule | None, bad: np.ndarray, sta
     """The error for rows that break a rule, or with no rule, that have no density."""
     row, call, distribution = int(bad[0]), nodes.relation.distribution, nodes.distribution
     name, value = nodes.name(row), _shown(nodes.value, nodes, row, state)
-    labels = [argument.span.text for argument in call.arguments] if distribution.observable else distribution.parameters
+    as_written = distribution.observable and not call.keywords
+    labels = [argument.span.text for argument in call.arguments] if as_written else distribution.parameters
+    label_of = dict(zip(distribution.parameters, labels, strict=False))
     given = dict(zip(labels, nodes.parameters, strict=False)) | {"lower bound": nodes.lower, "upper bound": nodes.upper}
     shown = {label: _shown(x, nodes, row, state) for label, x in given.items() if x is not None}
     stated = f"{name} {'is' if nodes.role is Role.OBSERVED else 'starts at'} {value}"
     span, arguments, hint = nodes.relation.span, list(call.arguments), ""
-    if rule is None and (wild := [x for x in distribution.parameters if shown.get(x) in ("Inf", "-Inf", "undefined")]):
+    wild = [x for x, label in label_of.items() if shown.get(label) in ("Inf", "-Inf", "undefined")]
+    if rule is None and wild:
         rule = Rule(wild[0], False, "must be a finite number")
         hint = "Look for an infinite value in the data, a division by 0, or a logarithm or root of a number below 0."
     if rule is None and value in _edges(nodes, row, state):
@@ -47,7 +50,8 @@ def describe(names: Names, nodes: Nodes, rule: Rule | None, bad: np.ndarray, sta
     elif rule.subject is None:
         message = f"{stated}, but under {call.name} it {rule.words}."
     elif rule.subject:
-        message = f"The {rule.subject} of {name} ~ {call.name} is {shown.pop(rule.subject)}, but it {rule.words}."
+        invalid = shown.pop(label_of[rule.subject])
+        message = f"The {rule.subject} of {name} ~ {call.name} is {invalid}, but it {rule.words}."
         if not call.keywords and len(call.arguments) >= len(distribution.parameters):
             arguments = [call.arguments[list(distribution.parameters).index(rule.subject)]]
             span = arguments[0].span

@@ -54,6 +54,10 @@ FAULTS = [
     ("k ~ dcat(y) z <- sort(y[1:k])", Y, ["length of y[1:k]", "sum"]),
     ("k ~ dcat(y) z ~ dcat(y[k:3])", Y, ["length of y[k:3]"]),
     ("a ~ dexp(1) b ~ dexp(1) s ~ dsum(a * b)", {"s": 1}, ["total of s"]),
+    ("t ~ dexp(1) k ~ dinterval(t, ends)", {"k": 1, "ends": [2, 1]}, ["cut of k", "(2, 1)", "increasing"]),
+    ("t ~ dexp(1) k ~ dinterval(t, cut = ends)", {"k": 1, "ends": [2, 1]}, ["cut of k", "(2, 1)", "increasing"]),
+    ("t ~ dexp(1) k ~ dround(t, places)", {"k": 1, "places": 0.5}, ["digits of k", "0.5", "whole"]),
+    ("digits ~ dexp(1) k ~ dround(digits, t)", {"k": 1, "t": 0.5}, ["digits of k ~ dround is 0.5"]),
     ("q <- 1 z <- cumulative(q, 1)", {}, ["q is not"]),
     ("x[1:2] <- ode(a, b, D(C[1:2], t), 0, 1)", {"a": 1, "b": 1}, ["ode is not supported"]),
 ]
