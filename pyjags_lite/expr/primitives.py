@@ -269,7 +269,7 @@ def differences(name: str, *args: Expr) -> list[Any]:
     """Derivatives by central differences. They only steer proposals, so their error cannot bias the draws."""
     slopes = []
     for k, arg in enumerate(args):
-        step = 1e-5 * abs(arg) + (0.0 if arg.lower > 0 else 1e-9)
+        step = 1e-5 * abs(arg) + (1e-9 if arg.lower < 0 else 1e-300)
         above, below = (apply(name, *args[:k], arg + sign * step, *args[k + 1 :]) for sign in (1.0, -1.0))
         slopes.append((above - below) / (2.0 * step))
     return slopes

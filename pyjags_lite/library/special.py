@@ -10,7 +10,7 @@ import numpy as np
 
 from ..expr import HUGE, exp, expm1, floor, lgamma, log, log1p, sqrt, where
 from ..expr.intervals import increasing
-from ..expr.primitives import Operation, from_libm, from_scipy, primitive
+from ..expr.primitives import Operation, differences, from_libm, from_scipy, primitive
 from ..expr.transcendental import LOG_SQRT_2PI
 from ..native.builder import Value, Variable, intrinsic, leave_if, loop, select, when
 from ..native.external import special
@@ -109,9 +109,18 @@ def _noncentral_t_below(k: Value, delta: Value, t: Value) -> Value:
     return select((area != area) & (k > 0.0) & (abs(t - delta) > 0.0), t > delta, area)
 
 
+def _log_area(name: str, body: Callable[..., Value], log_density: Callable[..., Any], sign: float = 1.0) -> Operation:
+    """A tail area's log, whose slope in the last argument is exact: a difference would step past a tiny one."""
+
+    def partials(area: Any, *arguments: Any) -> list[Any]:
+        return [*differences(name, *arguments)[:-1], sign * exp(log_density(*arguments) - area)]
+
+    return looping(name, body, partials=partials)
+
+
 noncentral_t_below = looping("noncentral_t_below", _noncentral_t_below)
-log_gamma_below = looping("log_gamma_below", _log_gamma_below)
+log_gamma_below = _log_area("log_gamma_below", _log_gamma_below, _gamma_term)
 """log P(X <= x) for a gamma of shape a and rate 1."""
-log_gamma_above = looping("log_gamma_above", _log_gamma_above)
-log_beta_below = looping("log_beta_below", _log_beta_below)
+log_gamma_above = _log_area("log_gamma_above", _log_gamma_above, _gamma_term, -1.0)
+log_beta_below = _log_area("log_beta_below", _log_beta_below, lambda a, b, x: _beta_term(a, b, x) + log(a / x))
 """log P(X / (1 - X) <= odds) for a beta(a, b). Odds keep their digits at both ends."""

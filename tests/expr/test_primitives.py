@@ -84,6 +84,17 @@ def test_partials_agree_with_differences(name):
         assert_allclose(slope[defined], expected[defined], rtol=1e-4, atol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["log_gamma_below", "log_gamma_above", "log_beta_below"])
+def test_a_tail_area_has_the_right_slope_at_every_scale(name):
+    points = 10.0 ** np.arange(-40, 7)
+    shapes = [np.full(len(points), shape) for shape in (0.01, 3.0)[: ARITY[name] - 1]]
+    state, inputs, _ = _loaded(np.array([*shapes, points]))
+    loads = [load(addresses) for addresses in inputs]
+    (slope,) = evaluate([PRIMITIVES[name].partials(apply(name, *loads), *loads)[-1]], state, len(points))
+    above, below = (_numpy(name, [*shapes, points * np.exp(step)]) for step in (1e-4, -1e-4))
+    assert_allclose(slope * points, (above - below) / 2e-4, rtol=1e-6, atol=1e-10)
+
+
 @pytest.mark.parametrize("name", [name for name in NAMES if PRIMITIVES[name].cost < 1000 and name not in ASSUMPTIONS])
 def test_intervals_and_simplifications_hold(name):
     """A finite interval promises a number. Overflow and underflow are outside the promise, so values are modest."""

@@ -311,6 +311,9 @@ class Checker:
         if marginal:
             here, expected_here = claimed(start), written(start)
             for point in points:
+                # As written, exp(x) / (1 + exp(x)) overflows to NaN beyond 709, which leaves nothing to compare with.
+                while written(point) == -math.inf and abs(constrained(point)).max() > 700:
+                    point = (start + point) / 2
                 found, expected = claimed(point) - here, written(point) - expected_here
                 if max(found, expected) > -20:
                     assert_close(found, expected, "density of the free coordinates", 2e-4)
