@@ -31,8 +31,7 @@ def describe(names: Names, nodes: Nodes, rule: Rule | None, bad: np.ndarray, sta
     """The error for rows that break a rule, or with no rule, that have no density."""
     row, call, distribution = int(bad[0]), nodes.relation.distribution, nodes.distribution
     name, value = nodes.name(row), _shown(nodes.value, nodes, row, state)
-    as_written = distribution.observable and not call.keywords
-    labels = [argument.span.text for argument in call.arguments] if as_written else distribution.parameters
+    labels = [argument.span.text for argument in call.arguments] if distribution.observable else distribution.parameters
     label_of = dict(zip(distribution.parameters, labels, strict=False))
     given = dict(zip(labels, nodes.parameters, strict=False)) | {"lower bound": nodes.lower, "upper bound": nodes.upper}
     shown = {label: _shown(x, nodes, row, state) for label, x in given.items() if x is not None}

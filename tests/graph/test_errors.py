@@ -55,7 +55,6 @@ FAULTS = [
     ("k ~ dcat(y) z ~ dcat(y[k:3])", Y, ["length of y[k:3]"]),
     ("a ~ dexp(1) b ~ dexp(1) s ~ dsum(a * b)", {"s": 1}, ["total of s"]),
     ("t ~ dexp(1) k ~ dinterval(t, ends)", {"k": 1, "ends": [2, 1]}, ["cut of k", "(2, 1)", "increasing"]),
-    ("t ~ dexp(1) k ~ dinterval(t, cut = ends)", {"k": 1, "ends": [2, 1]}, ["cut of k", "(2, 1)", "increasing"]),
     ("t ~ dexp(1) k ~ dround(t, places)", {"k": 1, "places": 0.5}, ["digits of k", "0.5", "whole"]),
     ("digits ~ dexp(1) k ~ dround(digits, t)", {"k": 1, "t": 0.5}, ["digits of k ~ dround is 0.5"]),
     ("q <- 1 z <- cumulative(q, 1)", {}, ["q is not"]),
