@@ -121,6 +121,10 @@ class Sampled:
     def invalid(self) -> dict[str, int]:
         return self.tally.invalid
 
+    @property
+    def runaways(self) -> list[str]:
+        return self.tally.runaways
+
     def acceptance(self) -> dict[str, float]:
         return {name: self.tally.accepted[name] / count for name, count in self.tally.proposed.items() if count}
 

@@ -1,4 +1,4 @@
-"""What the samplers counted during a run: faults, divergences and accepted proposals."""
+"""What the samplers counted during a run: faults, divergences, accepted proposals, and nodes that ran away."""
 
 from __future__ import annotations
 
@@ -14,6 +14,9 @@ from ..samplers.baseline import RANDOM_WALK, Baseline
 from .machine import Machine
 from .snapshot import Snapshot
 
+# Only an improper posterior takes a chain this far. Overflow then holds it there, where it can seem to converge.
+_RUNAWAY = 1e100
+
 
 @dataclass(frozen=True)
 class Tally:
@@ -23,6 +26,7 @@ class Tally:
     invalid: dict[str, int] = field(default_factory=dict)
     accepted: dict[str, int] = field(default_factory=dict)
     proposed: dict[str, int] = field(default_factory=dict)
+    runaways: list[str] = field(default_factory=list)
 
     def plus(self, machine: Machine, starts: Sequence[Snapshot], ends: Sequence[Snapshot]) -> Tally:
         """With what happened to chains, whose tuning had ended, between two snapshots of each."""
@@ -47,7 +51,17 @@ class Tally:
                 for name, move in _named(graph, moved, update.methods == RANDOM_WALK):
                     accepted[name] += int(counts["accepted"][move])
                     proposed[name] += int(counts["proposed"][0])
-        return Tally(divergences, dict(invalid), dict(accepted), dict(proposed))
+        return Tally(divergences, dict(invalid), dict(accepted), dict(proposed), _runaways(machine, ends))
+
+
+def _runaways(machine: Machine, ends: Sequence[Snapshot]) -> list[str]:
+    """The nodes with improper priors that some chain has taken absurdly far."""
+    found: list[str] = []
+    for nodes in machine.posterior.plates:
+        if nodes.distribution.improper:
+            values = np.array([end.values[nodes.variable.name].ravel("F")[nodes.cells] for end in ends])
+            found += map(nodes.name, np.flatnonzero((abs(values) > _RUNAWAY).any(axis=(0, 2))).tolist())
+    return found
 
 
 def _variables_at(graph: Graph, addresses: np.ndarray) -> list[str]:

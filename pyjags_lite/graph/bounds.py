@@ -42,7 +42,7 @@ def restricted(scope: Scope, nodes: Nodes, bounds: ast.Bounds) -> Nodes:
     if censored:
         dialect.allow(bounds.span, f"censoring with {bounds.kind}(,)", "In JAGS, T(,) truncates and dinterval censors.")
     # An improper distribution has no normaliser to lose.
-    censored = censored or nodes.distribution.name == "dflat"
+    censored = censored or nodes.distribution.improper
     nodes = replace(nodes, lower=ends[0], upper=ends[1], censored=censored)
     if nodes.bounded and nodes.reads and not censored and not truncation.can_truncate(nodes.distribution):
         raise ModelError(

@@ -412,7 +412,7 @@ def uniform(x: Expr, a: Expr, b: Expr) -> Expr:
     return -log(b - a)
 
 
-@distribution("dflat", winbugs=True)
+@distribution("dflat", improper=True, winbugs=True)
 def flat(x: Expr) -> Expr:
     """The improper flat prior on the whole line."""
     return 0.0 * x

@@ -119,6 +119,7 @@ class Distribution:
     relations: Callable[..., Sequence[Rule]] | None = None
     tails: Any = None
     observable: bool = False
+    improper: bool = False
     winbugs: bool = False  # not in JAGS
     keywords: Mapping[str, tuple[str, Formula]] = field(default_factory=dict)  # NIMBLE's sd = : (parameter, conversion)
 

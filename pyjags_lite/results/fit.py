@@ -72,8 +72,8 @@ class Fit:
 
     @property
     def converged(self) -> bool:
-        """Whether every saved node that varies has R-hat <= 1.01 and ESS >= 400."""
-        return self.diagnostics.converged
+        """Whether every saved node that varies has R-hat <= 1.01 and ESS >= 400, and none has run off to infinity."""
+        return self.diagnostics.converged and not self.run.runaways
 
     @cached_property
     def verdict(self) -> str:

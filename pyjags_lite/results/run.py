@@ -34,6 +34,10 @@ class Run(Protocol):
         """For each node, the proposals rejected, or forward draws left NaN, because of invalid parameters."""
 
     @property
+    def runaways(self) -> list[str]:
+        """The nodes that a chain has taken so far that the posterior must be improper."""
+
+    @property
     def running(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Running mean and variance, in the variable's shape, of variables whose draws were not kept."""
 

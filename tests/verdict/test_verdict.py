@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from verdict.hard import HARD, VAGUE, Hard, modes, roots
 
-from pyjags_lite import Model
+from pyjags_lite import ConvergenceWarning, Model, jags, load
 from pyjags_lite.api import job
 
 CAP = 4000
@@ -40,6 +40,17 @@ def test_the_check_catches_chains_that_share_one_mode():
     fit, warned = roots(5, 40).fit(1, inits={"x": 5})
     assert not warned
     assert roots(5, 40).error(fit) > 5
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("precision", ["x[2]", "1 / x[2]", "pow(x[2], -2)"])
+@pytest.mark.parametrize("below", ["y ~ dnorm(effect, 1)", "y ~ dt(effect, 1, 4)"])
+def test_a_node_that_runs_off_to_infinity_is_named(precision, below, seed, tmp_path):
+    text = f"model {{ x[1] ~ dnorm(0, 1); x[2] ~ dflat() T(0,); effect ~ dnorm(0, {precision}); {below} }}"
+    with pytest.warns(ConvergenceWarning, match=r"improper, and x\[2\] ran off"):
+        fit = jags(text, {"y": 1}, ["deviance"], seed=seed)
+    fit.save(tmp_path / "fit.npz")
+    assert not fit.converged and not load(tmp_path / "fit.npz").converged
 
 
 def test_divergences_are_reported():
