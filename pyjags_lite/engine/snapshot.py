@@ -87,19 +87,23 @@ def snapshot(chain: Chain) -> Snapshot:
     return Snapshot(chain.iteration, values, tuning)
 
 
+def state_of(machine: Machine, saved: Snapshot, state: np.ndarray | None = None) -> np.ndarray:
+    """A full-length state, new unless one is given, with the snapshot's unknowns in it."""
+    cells = _unknown_cells(machine)
+    with machine.lock:
+        state = machine.space.state(state)
+    for name, (addresses, unknown) in cells.items():
+        state[addresses[unknown]] = saved.values[name][unknown]
+    return state
+
+
 def restore(machine: Machine, saved: Snapshot) -> Chain:
     """A new chain that does just what the snapshot's would have done."""
     cells, tuning = _unknown_cells(machine), saved.tuning
     shapes = {name: addresses.shape for name, (addresses, _) in cells.items()}
     _require(saved.version == __version__ and shapes == {name: x.shape for name, x in saved.values.items()})
 
-    def place(state: np.ndarray) -> np.ndarray:
-        for name, (addresses, unknown) in cells.items():
-            state[addresses[unknown]] = saved.values[name][unknown]
-        return state
-
-    with machine.lock:
-        state = place(machine.space.state())
+    state = state_of(machine, saved)
     _require(not np.isnan(state[machine.posterior.unknowns]).any())
     chain = Chain(machine, state, np.random.SeedSequence(0))
     fresh, carried = _carried(chain), under(tuning, "chain/")
@@ -116,7 +120,7 @@ def restore(machine: Machine, saved: Snapshot) -> Chain:
             chain.movers[choice] = movers = [update.mover() for update in machine.candidates[choice].plan.updates]
             for number, mover in enumerate(movers):
                 _refill(mover.saved, under(tuning, f"mover/{choice}/{number}/"))
-        chain.state = place(machine.space.state(chain.state))
+        chain.state = state_of(machine, saved, chain.state)
     for generator, (*words, spare, half) in zip(chain.generators, tuning["generators"].tolist(), strict=True):
         inner = {"state": {"state": np.array(words, dtype=np.uint64)}, "has_uint32": spare, "uinteger": half}
         generator.bit_generator.state = {**generator.bit_generator.state, **inner}

@@ -12,10 +12,8 @@ from ..draws import element_names
 from ..graph.build import Graph
 from ..samplers.baseline import RANDOM_WALK, Baseline
 from .machine import Machine
+from .runaways import runaways
 from .snapshot import Snapshot
-
-# Only an improper posterior takes a chain this far. Overflow then holds it there, where it can seem to converge.
-_RUNAWAY = 1e100
 
 
 @dataclass(frozen=True)
@@ -51,17 +49,7 @@ class Tally:
                 for name, move in _named(graph, moved, update.methods == RANDOM_WALK):
                     accepted[name] += int(counts["accepted"][move])
                     proposed[name] += int(counts["proposed"][0])
-        return Tally(divergences, dict(invalid), dict(accepted), dict(proposed), _runaways(machine, ends))
-
-
-def _runaways(machine: Machine, ends: Sequence[Snapshot]) -> list[str]:
-    """The nodes with improper priors that some chain has taken absurdly far."""
-    found: list[str] = []
-    for nodes in machine.posterior.plates:
-        if nodes.distribution.improper:
-            values = np.array([end.values[nodes.variable.name].ravel("F")[nodes.cells] for end in ends])
-            found += map(nodes.name, np.flatnonzero((abs(values) > _RUNAWAY).any(axis=(0, 2))).tolist())
-    return found
+        return Tally(divergences, dict(invalid), dict(accepted), dict(proposed), runaways(machine, [*starts, *ends]))
 
 
 def _variables_at(graph: Graph, addresses: np.ndarray) -> list[str]:

@@ -95,7 +95,10 @@ class Approximation:
         before = arrays["effects"].copy()
         if len(effects.value) and len(free) >= 8:
             with np.errstate(all="ignore"):
-                slope = gradient[:, effects.coordinates] * np.sqrt(precision + before[0]) + precision * (value - centre)
+                whole = gradient[:, effects.coordinates] * np.sqrt(precision + before[0])
+                slope = whole + precision * (value - centre)
+                # Under a huge prior precision, what seems to be the children's slope is only rounding.
+                slope[abs(slope) < 1e-13 * (abs(whole) + precision * (abs(value) + abs(centre)))] = 0.0
             others = np.delete(free, effects.coordinates, axis=1)[:, : min(24, len(free) // 5)]
             fitted = np.array(fit_effects(value, slope, others))
             arrays["effects"][...] = np.where(np.isfinite(fitted).all(axis=0), fitted, before)

@@ -31,8 +31,6 @@ _KEPT_POINTS = 2000
 # Factors by which elimination may shrink a pivot. A proposal beyond the second is rejected. So that this cuts off
 # next to nothing, the plan is dropped if warm-up ever goes beyond the first.
 _DOUBTFUL_CANCELLATION, _HOPELESS_CANCELLATION = 1e11, 1e13
-# A precision beyond this is as doubtful: on an improper tail, a cut by overflow would make the chain seem to converge.
-_DOUBTFUL_PRECISION = 1e100
 _MOST_EXCESS, _MOST_RECENTRINGS = 1e7, 4
 
 # The numbers in `now`, and those in `progress`.
@@ -56,8 +54,6 @@ def _marginal(s: Fields) -> Any:
         factor, cancellation = STATE + s.factor, Variable(0.0)
         with loop(s.size) as j:
             s.diagonal[j] = factor[s.first[j]]
-            with when(s.diagonal[j] > _DOUBTFUL_PRECISION):
-                cancellation.value = _DOUBTFUL_CANCELLATION
         excess = factorise(s)
         with loop(s.size) as j:
             cancellation.value = larger(cancellation.value, s.diagonal[j] * factor[s.first[j]] * factor[s.first[j]])

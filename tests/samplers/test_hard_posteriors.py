@@ -110,6 +110,16 @@ def test_a_standard_deviation_that_ranges_over_many_orders_of_magnitude(seed):
     assert_mean(fit, "small", mean_of(sd < 0.01, scores))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_effects_are_standardised_under_precisions_that_dwarf_their_data(seed):
+    text = "model { x ~ dnorm(0, 1.0E-4); effect ~ dnorm(0, exp(-x)); y ~ dnorm(effect, 1) }"
+    x = np.linspace(-600, 600, 12_001)
+    scores = -5e-5 * x**2 - np.logaddexp(0, x) / 2 - 0.5 / (1 + np.exp(x))
+    fit = jags(text, {"y": 1}, ["x"], n_iter=10_000, n_thin=1, sampler={"x": "nuts", "effect": "nuts"}, seed=seed)
+    assert fit.converged
+    assert_mean(fit, "x", mean_of(x, scores))
+
+
 ONE_WAY = """model { for (g in 1:6) { effect[g] ~ dnorm(0, tau); y[g] ~ dnorm(a + b + effect[g], 1) }
                      a ~ dnorm(0, vague); b ~ dnorm(0, vague); tau ~ dgamma(0.001, 0.001); small <- step(tau - 10) }"""
 

@@ -43,7 +43,7 @@ def test_the_check_catches_chains_that_share_one_mode():
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-@pytest.mark.parametrize("precision", ["x[2]", "1 / x[2]", "pow(x[2], -2)"])
+@pytest.mark.parametrize("precision", ["x[2]", "1 / x[2]", "pow(x[2], -2)", "exp(x[2])"])
 @pytest.mark.parametrize("below", ["y ~ dnorm(effect, 1)", "y ~ dt(effect, 1, 4)"])
 def test_a_node_that_runs_off_to_infinity_is_named(precision, below, seed, tmp_path):
     text = f"model {{ x[1] ~ dnorm(0, 1); x[2] ~ dflat() T(0,); effect ~ dnorm(0, {precision}); {below} }}"
