@@ -157,7 +157,7 @@ class Job:
 
     def _growth(self, fit: Fit) -> int:
         """How many times longer the next round is: doubled, twice if once would clearly not do, within the caps."""
-        room = 0 if fit.run.runaways else min(MOST_ITERATIONS, self._affordable) / self._lengths.sampling
+        room = 0 if fit.run.dead_ends else min(MOST_ITERATIONS, self._affordable) / self._lengths.sampling
         return 4 if room >= 4 and np.max(fit.diagnostics.shortfall) > 2 else 2 if room >= 2 else 1
 
     def _next_round(self, growth: int) -> None:

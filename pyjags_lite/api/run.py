@@ -122,8 +122,8 @@ class Sampled:
         return self.tally.invalid
 
     @property
-    def runaways(self) -> list[str]:
-        return self.tally.runaways
+    def dead_ends(self) -> list[str]:
+        return self.tally.dead_ends
 
     def acceptance(self) -> dict[str, float]:
         return {name: self.tally.accepted[name] / count for name, count in self.tally.proposed.items() if count}

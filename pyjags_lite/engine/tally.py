@@ -1,4 +1,4 @@
-"""What the samplers counted during a run: faults, divergences, accepted proposals, and nodes that ran away."""
+"""What the samplers counted during a run: faults, divergences, accepted proposals, and dead ends."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ import numpy as np
 from ..draws import element_names
 from ..graph.build import Graph
 from ..samplers.baseline import RANDOM_WALK, Baseline
+from .dead_ends import dead_ends
 from .machine import Machine
-from .runaways import runaways
 from .snapshot import Snapshot
 
 
@@ -24,7 +24,7 @@ class Tally:
     invalid: dict[str, int] = field(default_factory=dict)
     accepted: dict[str, int] = field(default_factory=dict)
     proposed: dict[str, int] = field(default_factory=dict)
-    runaways: list[str] = field(default_factory=list)
+    dead_ends: list[str] = field(default_factory=list)
 
     def plus(self, machine: Machine, starts: Sequence[Snapshot], ends: Sequence[Snapshot]) -> Tally:
         """With what happened to chains, whose tuning had ended, between two snapshots of each."""
@@ -49,7 +49,7 @@ class Tally:
                 for name, move in _named(graph, moved, update.methods == RANDOM_WALK):
                     accepted[name] += int(counts["accepted"][move])
                     proposed[name] += int(counts["proposed"][0])
-        return Tally(divergences, dict(invalid), dict(accepted), dict(proposed), runaways(machine, [*starts, *ends]))
+        return Tally(divergences, dict(invalid), dict(accepted), dict(proposed), dead_ends(machine, [*starts, *ends]))
 
 
 def _variables_at(graph: Graph, addresses: np.ndarray) -> list[str]:

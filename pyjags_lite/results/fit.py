@@ -72,8 +72,8 @@ class Fit:
 
     @property
     def converged(self) -> bool:
-        """Whether every saved node that varies has R-hat <= 1.01 and ESS >= 400, and none has run off to infinity."""
-        return self.diagnostics.converged and not self.run.runaways
+        """Whether every saved node that varies has R-hat <= 1.01 and ESS >= 400, and no chain has met a dead end."""
+        return self.diagnostics.converged and not self.run.dead_ends
 
     @cached_property
     def verdict(self) -> str:

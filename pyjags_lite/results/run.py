@@ -34,8 +34,8 @@ class Run(Protocol):
         """For each node, the proposals rejected, or forward draws left NaN, because of invalid parameters."""
 
     @property
-    def runaways(self) -> list[str]:
-        """The nodes that a chain has taken so far that the posterior must be improper."""
+    def dead_ends(self) -> list[str]:
+        """Where a chain has met the limits of floating point, in words."""
 
     @property
     def running(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:

@@ -52,11 +52,8 @@ def verdict(fit: Fit) -> str:
 def _convergence(fit: Fit) -> str:
     found, draws = fit.diagnostics, fit.run.draws
     kept = draws.values.shape[1]
-    if fit.run.runaways:
-        return (
-            f"Not converged: the posterior is improper, and {listed(fit.run.runaways, _NAMED_NODES)} ran off to"
-            " infinity. Use a proper prior, such as dunif or dnorm."
-        )
+    if fit.run.dead_ends:
+        return f"Not converged: {fit.run.dead_ends[0]}"
     if not found.judged.any():
         return "No saved node varies, so there is no convergence to judge."
     if kept < MIN_DRAWS:

@@ -31,7 +31,7 @@ class FakeRun:
     divergences: int = 0
     defines_deviance: bool = False
     invalid: dict = field(default_factory=dict)
-    runaways: list = field(default_factory=list)
+    dead_ends: list = field(default_factory=list)
     running: dict = field(default_factory=dict)
     rates: dict = field(default_factory=dict)
 

@@ -53,6 +53,20 @@ def test_a_node_that_runs_off_to_infinity_is_named(precision, below, seed, tmp_p
     assert not fit.converged and not load(tmp_path / "fit.npz").converged
 
 
+@pytest.mark.parametrize("seed", [1, 2])
+def test_effects_that_round_to_their_mean_are_named_and_the_advice_works(seed):
+    text = """model {{ x ~ dunif(-50, 50); mu ~ dnorm(0, 1.0E-6)
+                      for (g in 1:4) {{ effect[g] ~ dnorm({}, exp(-2 * x)); z[g] ~ dnorm({} + effect[g], 1) }} }}"""
+    data = {"z": [1, 2, 0.5, 0]}
+    with pytest.warns(ConvergenceWarning, match="standard deviation of effect fell below the rounding"):
+        jags(text.format("mu", 0), data, ["x"], seed=seed)
+    fit = jags(text.format(0, "mu"), data, ["x"], seed=seed)
+    x = np.linspace(-50, 50, 10_001)
+    variance = 1 + np.exp(2 * x)
+    exact = np.average(x, weights=variance**-1.5 * np.exp(-2 * np.var(data["z"]) / variance))
+    assert fit.converged and abs(fit.mean["x"] - exact) < 5 * fit.summary.loc["x", "mcse"]
+
+
 def test_divergences_are_reported():
     cliff = Hard("x ~ dnorm(0, 1); zero ~ dpois(1 + exp(1.0E4 * (x - 0.5)))", None, {"zero": 0})
     fit, _ = cliff.fit(1, sampler="nuts", n_iter=4000)
