@@ -11,7 +11,7 @@ import numpy as np
 
 from ..expr import Expr
 from ..graph.nodes import Nodes
-from ..plates.interpret import interpret
+from ..kernels.emit import Once
 from ..plates.steps import Stage
 from .machine import Machine
 from .snapshot import Snapshot, state_of
@@ -37,8 +37,7 @@ def _counter(machine: Machine, nodes: Nodes, test: Callable[[Expr, Expr], Expr])
         if not precision.constant:
             with machine.lock:
                 count = Stage.summing(nodes.addresses.size, test(centre, precision))
-                program = machine.posterior.fuser.arrange([], [count])
-            return lambda state: interpret(program, state)
+                return Once(machine.posterior.fuser.arrange([], [count]))
     return lambda _: 0.0
 
 
