@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ModelError, did_you_mean
-from ..files import Dataset, load_data, read_text
+from ..files import Dataset, load_inits, read_text
 from ..graph.dialect import Loaded
 
 MOST_CHAINS, MOST_ITERATIONS = 1000, 10**15
@@ -109,19 +109,22 @@ def inits(value: Any, n_chains: int) -> list[Dataset]:
         value = [value(chain) if numbered else value() for chain in range(1, n_chains + 1)]
     if value is None:
         return []
-    sets = list(value) if isinstance(value, list | tuple) else [value]
-    if isinstance(value, list | tuple) and len(sets) != n_chains:
-        raise ModelError(
-            f"inits has {len(sets)} set{'s' * (len(sets) != 1)} of initial values, and n_chains is {n_chains}.",
-            hint="Give a list with one set for each chain, or one set, outside a list, for all of them.",
-        )
-    for each in sets:
+    is_list = isinstance(value, list | tuple)
+    sources = list(value) if is_list else [value]
+    for each in sources:
         if not (each is None or isinstance(each, str | os.PathLike | Dataset | list) or hasattr(each, "items")):
             raise ModelError(
                 f'Initial values must be a mapping such as {{"alpha": 0}} or a path, not {_shown(each)}.',
                 hint="inits takes one of those, a list with one for each chain, or a function that returns one.",
             )
-    return [load_data(each) for each in sets] * (n_chains // len(sets))
+    sets = [found for each in sources for found in load_inits(each)]
+    if len(sets) != n_chains and (is_list or len(sets) > 1):
+        raise ModelError(
+            f"{'inits' if is_list else value} has {len(sets)} set{'s' * (len(sets) != 1)} of initial values, "
+            f"and n_chains is {n_chains}.",
+            hint="Give a list with one set for each chain, or one set, outside a list, for all of them.",
+        )
+    return sets * (n_chains // len(sets))
 
 
 def seed(value: Any, initial: Sequence[Dataset] = ()) -> int:

@@ -31,12 +31,16 @@ _INPUTS = [
         multiple=True,
         help="Use a column under the model's name: y=faults.",
     ),
-    click.option("--recode", type=NAMES, multiple=True, help="Number a column's labels from 1, and print the codes."),
+    click.option(
+        "--recode", metavar="COLUMNS", multiple=True, help="Number these columns' labels from 1, and print the codes."
+    ),
+    click.option("--ignore", metavar="COLUMNS", multiple=True, help="Leave these out of the data: level,notes."),
     click.option(
         "--inits",
         type=_FILE,
         multiple=True,
-        help="Initial values, which are optional: one file for all chains, or repeat it for each.",
+        help="Initial values, which are optional: one set for all chains, a file that lists them by chain, "
+        "or a file for each.",
     ),
     click.option(
         "--sampler",
@@ -78,7 +82,7 @@ def main() -> None:
     help="What to save: alpha,b[2,1:3]. Default: the model's #monitor# comments, or else every unobserved ~ variable.",
 )
 @click.option("--running", type=NAMES, multiple=True, help="Keep only the mean and sd of these, to save memory.")
-@click.option("--n-chains", type=POSITIVE, help="Default: 3, or one for each of several --inits.")
+@click.option("--n-chains", type=POSITIVE, help="Default: 3, or one for each of several sets of --inits.")
 @click.option("--n-iter", type=POSITIVE, help="Iterations a chain, burn-in included. Default: until converged.")
 @click.option("--n-burnin", type=COUNT, help="Iterations to tune on and discard. Default: half of --n-iter.")
 @click.option("--n-thin", type=POSITIVE, help="Keep one draw in so many. Default: about 1,000 draws a chain.")

@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from ..errors import ModelError
-from ..files import Dataset, load_data, read_text
+from ..files import Dataset, load_data, load_inits, read_text
 from ..graph.names import Undefined
 from .terminal import note
 from .values import split_names
@@ -29,7 +29,8 @@ class Inputs:
     data: Sequence[Path]
     numbers: Sequence[tuple[str, Any]]
     columns: Sequence[tuple[str, str]]
-    recode: Sequence[list[str]]
+    recode: Sequence[str]
+    ignore: Sequence[str]
     inits: Sequence[Path]
     sampler: Sequence[str]
     dialect: str
@@ -50,31 +51,41 @@ class Inputs:
 
     @cached_property
     def _labelled(self) -> tuple[Dataset, dict[str, dict[str, int]]]:
-        dataset, codes = load_data(list(self.data)).renamed(dict(self.columns)), {}
-        renamed = {column: name for name, column in self.columns}
-        for name in dict.fromkeys(name for names in self.recode for name in names):
-            name = name if name in dataset.entries else renamed.get(name, name)
+        files = self._without_ignored([load_data(path) for path in self.data])
+        dataset, codes = files.renamed(dict(self.columns)), {}
+        renamed = {files.heading(column): name for name, column in self.columns}
+        either = Dataset((files.entries | dataset.entries).values())
+        for name in dict.fromkeys(x if x in dataset.entries else renamed[x] for x in _headings(self.recode, either)):
             dataset, codes[name] = dataset.recoded(name)
             shown = [f"{code} = {label!r}" for label, code in list(codes[name].items())[:_SHOWN_CODES]]
             note(f"Codes of {name}: {', '.join(shown)}{', ...' * (len(codes[name]) > _SHOWN_CODES)}")
         return Dataset((dataset.entries | load_data(dict(self.numbers)).entries).values()), codes
+
+    def _without_ignored(self, files: list[Dataset]) -> Dataset:
+        """Where a table and another file have the same name, it is the table's column that goes."""
+        merged, given = load_data(files), [x for file in files for x in file.entries.values()]
+        if not self.ignore:
+            return merged
+        ignored = set(_headings(self.ignore, merged)) - {merged.heading(column) for _, column in self.columns}
+        columns = {x.name for x in given if x.is_column}
+        return Dataset(x for x in given if x.name not in ignored or (x.name in columns and not x.is_column))
 
     @property
     def codes(self) -> dict[str, dict[str, int]]:
         return self._labelled[1]
 
     def arguments(self, n_chains: int | None = None) -> dict[str, Any]:
-        several = len(self.inits) > 1
-        if several and n_chains not in (None, len(self.inits)):
-            raise click.UsageError(f"There are {len(self.inits)} --inits for {n_chains} chains. Give one, or one each.")
+        sets = [each for path in self.inits for each in load_inits(path)]
+        if (several := len(sets) > 1) and n_chains not in (None, len(sets)):
+            raise click.UsageError(f"There are {len(sets)} --inits sets for {n_chains} chains. Give one, or one each.")
         methods = {name.strip(): method.strip() for name, _, method in (x.rpartition("=") for x in self.sampler)}
         if "" in methods and len(self.sampler) > 1:
             raise click.UsageError("Give --sampler one METHOD for everything, or a NAME=METHOD for each variable.")
         return {
             "model": self.model,
             "data": self._labelled[0],
-            "inits": list(self.inits) if several else next(iter(self.inits), None),
-            "n_chains": len(self.inits) if several else n_chains or 3,
+            "inits": sets if several else next(iter(sets), None),
+            "n_chains": len(sets) if several else n_chains or 3,
             "sampler": methods.get("", methods) or "auto",
             "dialect": self.dialect,
         }
@@ -94,3 +105,11 @@ class Inputs:
                 hint += f" If it is a column, add --column {name}=COLUMN."
                 hint += f" The table has {len(columns[0].values):,} rows of {listed}."
             raise ModelError(error.message, error.span, f"{error.hint}\n{hint}") from None
+
+
+def _headings(options: Sequence[str], dataset: Dataset) -> Iterator[str]:
+    """The columns that these options list. Commas and spaces part the names, unless a heading has them."""
+    known = {name.casefold() for name in dataset.entries}
+    for text in options:
+        for part in [text] if text.casefold() in known else map(str.strip, text.split(",")):
+            yield from map(dataset.heading, [part] if part.casefold() in known else split_names(part))

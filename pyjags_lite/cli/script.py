@@ -13,6 +13,7 @@ import numpy as np
 
 from ..api import Model
 from ..api.arguments import MOST_CHAINS, whole
+from ..api.arguments import inits as inits_by_chain
 from ..engine.monitor import DEVIANCE, choose
 from ..engine.recipe import stream
 from ..engine.settings import building
@@ -48,8 +49,8 @@ def _text(target: ast.Target) -> str:
     return "".join(target.span.source.text.split())
 
 
-def _over(old: Dataset, path: str) -> Dataset:
-    return Dataset((old.entries | load_data(path).entries).values())
+def _over(old: Dataset, new: Dataset) -> Dataset:
+    return Dataset((old.entries | new.entries).values())
 
 
 class Session:
@@ -105,16 +106,13 @@ class Session:
             case commands.ModelClear():
                 self._clear()
             case commands.DataIn(path):
-                self._data = _over(self._data, path)
+                self._data = _over(self._data, load_data(path))
             case commands.DataClear():
                 self._data = Dataset()
             case commands.Compile(chains):
                 self._compile(chains)
             case commands.ParametersIn(path, chain):
-                if self._model:
-                    raise ModelError("The model is already initialized.", hint="Put this before `initialize`.")
-                for k in self._chains(chain):
-                    self._inits[k] = _over(self._inits[k], path)
+                self._read_inits(path, chain)
             case commands.Initialize():
                 assert self.model
             case commands.Adapt(count) | commands.Update(count):
@@ -153,6 +151,13 @@ class Session:
         self._source, self._compiled = source, (graph, self._data, seed)
         self._inits = [Dataset()] * whole("nchains", chains, 1, MOST_CHAINS)
         click.echo(f"Compiled {source[1].name}. {describe(graph)}")
+
+    def _read_inits(self, path: str, chain: int | None) -> None:
+        if self._model:
+            raise ModelError("The model is already initialized.", hint="Put this before `initialize`.")
+        chains, sets = self._chains(chain), inits_by_chain(path, len(self._inits))
+        for k in chains:
+            self._inits[k] = _over(self._inits[k], sets[k])
 
     def _chains(self, chain: int | None) -> range:
         assert self.graph

@@ -1,4 +1,4 @@
-"""Check the initial values that a user gives."""
+"""Check the initial values that a user gives, and move them where the model needs it."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import ModelError, did_you_mean, warn_user
 from ..graph.words import number_words, others, shape_words
+from ..samplers.constraints import summed_groups
 from ..samplers.posterior import Posterior, fixed_bounds
 from ..syntax import ast
 
@@ -43,6 +44,7 @@ def given_values(posterior: Posterior, inits: Mapping[str, np.ndarray]) -> np.nd
                 "Give initial values only to unknowns defined with ~, and NA or NaN to the other elements.",
             )
         values[addresses[cells]] = flat[cells]
+    _centre_maps(posterior, values)
     given = values[posterior.unknowns]
     lower, upper = fixed_bounds(space, posterior.unknowns)
     whole = space.whole[posterior.unknowns]
@@ -58,3 +60,16 @@ def given_values(posterior: Posterior, inits: Mapping[str, np.ndarray]) -> np.nd
     with np.errstate(invalid="ignore", over="ignore"):
         margin = np.where(whole, 0.0, 1e-6 * np.minimum(upper - lower, 1 + abs(given)))
     return np.where(given == lower, given + margin, np.where(given == upper, given - margin, given))
+
+
+def _centre_maps(posterior: Posterior, values: np.ndarray) -> None:
+    """Shift effects that must sum to zero, if all are given. If some are not, those will make up the sum."""
+    space = posterior.space
+    for nodes in posterior.plates:
+        if nodes.distribution.support.structure != "zero sum":
+            continue
+        for group in summed_groups(nodes):
+            free = group[~space.known[group]]
+            total = np.where(space.known[group], space.values[group], values[group]).sum()
+            if len(free) and np.isfinite(total):
+                values[free] -= total / len(free)

@@ -1,12 +1,10 @@
-"""Workbooks, NumPy archives and R's binary files, each through its library."""
+"""Workbooks and NumPy archives, each through its library."""
 
 from __future__ import annotations
 
 import io
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,12 +12,11 @@ import numpy as np
 from ..errors import ModelError
 from .entries import Entry, entry
 from .limits import check_size
-from .r_values import RList, RValue, entries
 from .table import SAMPLE_ROWS, has_number, read_table
 
 
 @contextmanager
-def _reading(origin: str, kind: str) -> Iterator[None]:
+def reading(origin: str, kind: str) -> Iterator[None]:
     """These libraries raise all sorts of exceptions on a damaged file."""
     try:
         yield
@@ -36,7 +33,7 @@ def read_workbook(content: bytes, origin: str) -> list[Entry]:
     """Every visible sheet that holds numbers, as if each were a file."""
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-    with _reading(origin, "a workbook"):
+    with reading(origin, "a workbook"):
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = {
             sheet.name: _grid(book.get_sheet_by_name(sheet.name, load_merged_cells=False))
@@ -65,7 +62,7 @@ def _cell(value: object) -> str:
 
 
 def read_npz(content: bytes, origin: str) -> list[Entry]:
-    with _reading(origin, "a NumPy archive"), np.lib.npyio.NpzFile(io.BytesIO(content), allow_pickle=False) as archive:
+    with reading(origin, "a NumPy archive"), np.lib.npyio.NpzFile(io.BytesIO(content), allow_pickle=False) as archive:
         return [_npz_entry(archive, name, origin) for name in archive.files]
 
 
@@ -75,47 +72,3 @@ def _npz_entry(archive: Any, name: str, origin: str) -> Entry:
     except ValueError as error:
         hint = "Python objects are never unpickled. Save it as floats, with NaN for a missing value."
         return Entry(name, None, origin, fault=ModelError(f"{name} in {origin} cannot be read: {error}.", hint=hint))
-
-
-def read_r_binary(content: bytes, origin: str) -> list[Entry]:
-    """A workspace, or one object. One that is not a named list takes the file's name."""
-    from rdata.parser import parse_data
-
-    with _reading(origin, "an R data file"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        top = parse_data(content, extension=Path(origin).suffix).object
-        objects = _pairs(top) if top.info.type.name == "LIST" else {Path(origin).stem: top}
-        values = {name: _r_value(value) for name, value in objects.items() if name != ".Random.seed"}
-        return [found for name, value in values.items() for found in entries(name, value, origin)]
-
-
-# rdata's own converter is not used: it gives up on a workspace that holds a function, and drops a factor's codes.
-def _pairs(node: Any) -> dict[str, Any]:
-    pairs = {}
-    while node is not None and node.info.type.name == "LIST":
-        pairs[_string((node.tag.referenced_object or node.tag).value) or ""], node = node.value
-    return pairs
-
-
-def _string(node: Any) -> str | None:
-    is_latin = node.info.gp & 4
-    return None if node.value is None else node.value.decode("latin-1" if is_latin else "utf-8", "replace")
-
-
-def _r_value(node: Any) -> RValue:
-    """None for what is not data, such as a function."""
-    kind = node.info.type.name
-    if kind not in ("VEC", "STR", "LGL", "INT", "REAL"):
-        return None
-    attributes = _pairs(node.attributes)
-    if kind == "VEC":
-        names = map(_string, attributes["names"].value) if "names" in attributes else [""] * len(node.value)
-        items = tuple((name or "", _r_value(item)) for name, item in zip(names, node.value, strict=True))
-        return RList(items, is_table="row.names" in attributes)
-    if kind == "STR":
-        values = np.array([_string(item) for item in node.value], dtype=object)
-    else:
-        # R's NA is a signalling NaN, which would make NumPy warn in later arithmetic.
-        values = np.ma.masked_array(node.value, dtype=np.float64).filled(np.nan)
-        values = np.where(np.isnan(values), np.nan, values)
-    return values.reshape(attributes["dim"].value, order="F") if "dim" in attributes else values

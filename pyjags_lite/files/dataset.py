@@ -16,7 +16,7 @@ from ..errors import ModelError, ModelWarning, Span, did_you_mean
 from . import r_text, winbugs
 from .disk import PathLike
 from .entries import Entry, describe, entry
-from .formats import read_entries
+from .formats import read_entries, read_sets
 
 _RNG = ".RNG."
 
@@ -61,10 +61,22 @@ class Dataset:
             raise ModelError(".RNG.seed must be one whole number.")
         return int(given.values.item())
 
+    def heading(self, name: str) -> str:
+        """The name in the data that a user means by `name`: itself, or the only one that differs in letter case."""
+        alike = [name] if name in self.entries else [x for x in self.entries if x.casefold() == name.casefold()]
+        if len(alike) > 1:
+            raise ModelError(f"{name} could be the column {' or '.join(alike)}.", hint="Write it as it is headed.")
+        if not alike:
+            hint = did_you_mean(name, self.entries) or f"They have {', '.join(list(self.entries)[:30]) or 'nothing'}."
+            raise ModelError(f"The data have no column {name}.", hint=hint)
+        return alike[0]
+
     def renamed(self, columns: dict[str, str]) -> Dataset:
         """With each column under a name of the model's: `{"y.i": "faults"}`. It replaces what had that name."""
-        moved = [replace(self._find(column), name=name, is_column=False) for name, column in columns.items()]
-        gone = {*columns, *columns.values()}
+        moved = [
+            replace(self.entries[self.heading(column)], name=name, is_column=False) for name, column in columns.items()
+        ]
+        gone = {*columns, *map(self.heading, columns.values())}
         return Dataset([*(given for name, given in self.entries.items() if name not in gone), *moved])
 
     def misspelt(self, used: Collection[str]) -> dict[str, str]:
@@ -81,7 +93,7 @@ class Dataset:
 
         The order is that of a categorical column's categories, or else sorted. Missing values stay missing.
         """
-        given = self._find(name)
+        given = self.entries[self.heading(name)]
         if given.values is None:
             raise given.fault or ModelError(f"{name} cannot be recoded.")
         if given.fault:
@@ -93,7 +105,8 @@ class Dataset:
         codes = {level: code for code, level in enumerate(dict.fromkeys(levels), 1)}
         _warn_of_lookalikes(name, codes)
         values = np.array([codes.get(label, np.nan) for label in labels], dtype=float).reshape(given.values.shape)
-        return Dataset((self.entries | {name: Entry(name, values, given.origin, given.is_column)}).values()), codes
+        coded = Entry(given.name, values, given.origin, given.is_column)
+        return Dataset((self.entries | {given.name: coded}).values()), codes
 
     def _check_case(self, used: Collection[str]) -> None:
         """Refuse a table that would be of use only in another letter case.
@@ -113,17 +126,18 @@ class Dataset:
     def _data(self) -> dict[str, Entry]:
         return {name: given for name, given in self.entries.items() if not name.startswith(_RNG)}
 
-    def _find(self, name: str) -> Entry:
-        if name not in self.entries:
-            hint = did_you_mean(name, self.entries) or f"They have {', '.join(list(self.entries)[:30]) or 'nothing'}."
-            raise ModelError(f"The data have no column {name}.", hint=hint)
-        return self.entries[name]
-
 
 def load_data(data: Any) -> Dataset:
     """None, a mapping, a DataFrame, a path or a Dataset, or a list of those."""
     sources = data if isinstance(data, list | tuple) else [data]
     return Dataset(given for source in sources for given in _entries(source))
+
+
+def load_inits(source: Any) -> list[Dataset]:
+    """One set of initial values, or one for each chain if `source` is a file that lists them so."""
+    if isinstance(source, str | os.PathLike):
+        return [Dataset(each) for each in read_sets(source, are_inits=True)]
+    return [load_data(source)]
 
 
 def read_data(path: PathLike) -> dict[str, np.ndarray]:
@@ -142,7 +156,7 @@ def _readable(entries: list[Entry]) -> dict[str, np.ndarray]:
     for name, given in Dataset(entries).entries.items():
         if given.values is not None:
             arrays[name] = given.values
-        elif given.fault and not given.is_column:
+        elif given.fault and not (given.is_column or given.is_spare):
             raise given.fault
         elif given.fault:
             warnings.warn(f"{given.fault.message} It is left out.", ModelWarning, stacklevel=3)

@@ -21,6 +21,7 @@ class Entry:
     """`values` is float64, or labels (`str`, or None where missing), or None if they make no array.
 
     `fault` says why a model cannot read it. It is raised only if one tries, since unread columns may hold anything.
+    `is_spare` marks one of a workspace's other objects, which `read_data` leaves out as it does such a column.
     """
 
     name: str
@@ -29,6 +30,7 @@ class Entry:
     is_column: bool = False
     fault: ModelError | None = None
     levels: tuple[str, ...] = ()
+    is_spare: bool = False
 
 
 class _NoArray(Exception):

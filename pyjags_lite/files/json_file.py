@@ -1,4 +1,4 @@
-"""JSON: an object of names, or an array of rows."""
+"""JSON: an object of names, an array of rows, or an object for each chain."""
 
 from __future__ import annotations
 
@@ -13,6 +13,24 @@ from .numerals import TABLE_WORDS, to_numbers
 
 
 def read_json(source: Source) -> list[Entry]:
+    return _entries(_parsed(source), source.name)
+
+
+def read_json_inits(source: Source) -> list[list[Entry]]:
+    """A set of initial values for each chain, or one for all."""
+    content = _parsed(source)
+    if isinstance(content, dict) and len(content) == 1 and _are_objects(inner := next(iter(content.values()))):
+        content = inner
+    if isinstance(content, dict) and _are_objects(list(content.values())):
+        content = list(content.values())
+    return [_entries(each, source.name) for each in (content if _are_objects(content) else [content])]
+
+
+def _are_objects(content: Any) -> bool:
+    return isinstance(content, list) and bool(content) and all(isinstance(row, dict) for row in content)
+
+
+def _parsed(source: Source) -> Any:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         kept = dict(pairs)
         if len(kept) < len(pairs) and (twice := [key for key, value in pairs if kept[key] != value]):
@@ -20,7 +38,7 @@ def read_json(source: Source) -> list[Entry]:
         return kept
 
     try:
-        content = json.loads(source.text, object_pairs_hook=unique, parse_int=float)
+        return json.loads(source.text, object_pairs_hook=unique, parse_int=float)
     except json.JSONDecodeError as error:
         raise ModelError(
             f"This is not valid JSON: {error.msg}.",
@@ -29,14 +47,16 @@ def read_json(source: Source) -> list[Entry]:
         ) from None
     except RecursionError:
         raise ModelError(f"The brackets in {source.name} are nested too deeply to be data.") from None
-    is_table = isinstance(content, list) and bool(content) and all(isinstance(row, dict) for row in content)
-    if is_table:
+
+
+def _entries(content: Any, origin: str) -> list[Entry]:
+    if is_table := _are_objects(content):
         names = dict.fromkeys(name for row in content for name in row)
         check_size(len(names) * len(content))
         content = {name: [row.get(name) for row in content] for name in names}
     if not isinstance(content, dict):
-        raise ModelError(f"{source.name} does not name its values.", hint='Write {"n": 2, "y": [1, null]}.')
-    return [_unquoted(entry(name, value, source.name, is_table)) for name, value in content.items()]
+        raise ModelError(f"{origin} does not name its values.", hint='Write {"n": 2, "y": [1, null]}.')
+    return [_unquoted(entry(name, value, origin, is_table)) for name, value in content.items()]
 
 
 def _unquoted(given: Entry) -> Entry:

@@ -15,9 +15,8 @@ from ..errors import ModelError, ModelWarning, Source, Span
 from ..syntax import grammar
 from ..syntax.tokens import extent
 from . import limits
-from .entries import Entry
 from .numerals import r_numbers
-from .r_values import RList, RValue, entries
+from .r_values import Foreign, RList, RValue, classed
 
 _COMMENT = re.compile(r"""("(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'|`[^`\n]*+`)|#[^\n]*""")
 _MAX_STACK = 1000
@@ -34,23 +33,23 @@ def blank_comments(text: str) -> str:
     return _COMMENT.sub(lambda found: found[1] or " " * len(found[0]), text) if "#" in text else text
 
 
-def read_dump(source: Source, text: str) -> list[Entry]:
-    """`text` is the source with its comments blanked."""
+def read_dump(source: Source, text: str) -> RList:
+    """The objects that are assigned. `text` is the source with its comments blanked."""
     latest: dict[str, RValue] = {}
     for name, value in _parse(_Builder(source, 0, winbugs=False), text, "dump"):
         if name in latest:
             message = f"{name} is given more than once in {source.name}. The last value is used, as in JAGS."
             warnings.warn(message, ModelWarning, stacklevel=2)
         latest[name] = value
-    return [found for name, value in latest.items() for found in entries(name, value, source.name)]
+    return RList(tuple(latest.items()))
 
 
-def read_list(source: Source, text: str, start: int) -> list[Entry]:
+def read_list(source: Source, text: str, start: int) -> RList:
     """`text` is one `list(...)`, which stands at `start` in the source."""
     value = _parse(_Builder(source, start, winbugs=True), text, "value")
-    if not isinstance(value.content, RList) or not all(name for name, _ in value.content.items):
+    if not isinstance(value.content, RList) or not all(name or isinstance(x, RList) for name, x in value.content.items):
         raise ModelError("Every value in this list needs a name.", value.span, "Write list(N = 2, y = c(1, 3)).")
-    return list(entries("", value.content, source.name))
+    return value.content
 
 
 def _parse(builder: _Builder, text: str, rule: str) -> Any:
@@ -144,12 +143,14 @@ class _Builder:
         data, dim = named.get(".Data") or named.get(""), named.get(".Dim") or named.get("dim")
         if data is None or [key for key, _ in arguments].count("") > (".Data" not in named):
             raise ModelError("structure() needs one vector.", span, "Write structure(.Data = c(...), .Dim = c(2, 3)).")
+        classes = _vector(named["class"]).tolist() if "class" in named else ["data.frame"] * ("row.names" in named)
+        data = _Value(classed(data.content, classes), data.span)
         if isinstance(data.content, RList):
             keys = _vector(named[".Names"]) if ".Names" in named else [key for key, _ in data.content.items]
             items = zip(map(str, keys), (item for _, item in data.content.items), strict=False)
-            return RList(tuple(items), is_table="row.names" in named)
-        if dim is None:
-            if misspelt := next((key for key in named if key.lower().strip(".") in ("dim", "dims")), None):
+            return RList(tuple(items), classes)
+        if dim is None or isinstance(data.content, Foreign):
+            if not dim and (misspelt := next((x for x in named if x.lower().strip(".") in ("dim", "dims")), None)):
                 raise ModelError(f"structure() has no {misspelt}.", named[misspelt].span, "Write .Dim.")
             return data.content
         if ".Data" in named:

@@ -13,8 +13,9 @@ from . import r_text
 from .columns import HEADING, join_columns
 from .entries import Entry
 from .numerals import r_numbers
+from .r_values import by_chain
 
-_LIST = r"(?<![\w.])list\s*+\((?=\s*+(?:[\w.\"'`]++\s*+(?:=|<-)|\)|list\b|c\s*+\())"
+_LIST = r"(?<![\w.])list\s*+\((?=\s*+(?:[\w.\"'`]++\s*+(?:=|<-)|\)|(?:list|structure)\b|c\s*+\())"
 _OPENING = re.compile(rf"{_LIST}|^[ \t]*+(?P<header>{HEADING}(?:\s*+{HEADING})*+)", re.MULTILINE)
 _HEADER_END = re.compile(r"[ \t]*+\n")
 _END = re.compile(r"END\b")
@@ -41,7 +42,10 @@ def next_block(text: str, start: int = 0) -> re.Match[str] | None:
 
 
 def blocks(source: Source, text: str, start: int = 0) -> Iterator[Block]:
-    """The blocks of `text` from `start` on. `text` is the source with its comments blanked."""
+    """The blocks of `text` from `start` on. `text` is the source with its comments blanked.
+
+    A list of lists, one for each chain, counts as those lists.
+    """
     while True:
         found = next_block(text, start)
         if stray := _CUT_OFF.search(text[start : found.start() if found else None]):
@@ -55,10 +59,11 @@ def blocks(source: Source, text: str, start: int = 0) -> Iterator[Block]:
             return
         if found["header"]:
             read, start = _rectangle(source, text, found)
+            yield Block(read, False, Span(source, *found.span()))
         else:
             start = _list_end(source, text, found)
-            read = r_text.read_list(source, text[found.start() : start], found.start())
-        yield Block(read, not found["header"], Span(source, *found.span()))
+            for read in by_chain(r_text.read_list(source, text[found.start() : start], found.start()), source.name):
+                yield Block(read, True, Span(source, *found.span()))
 
 
 def _list_end(source: Source, text: str, opening: re.Match[str]) -> int:

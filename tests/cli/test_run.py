@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pyjags_lite import jags, load
+from pyjags_lite import jags, load, read_data
 from pyjags_lite.cli import main
 from pyjags_lite.resources import MODELS
 
@@ -62,6 +62,35 @@ def test_columns_are_mapped_and_recoded(command):
     result = command("run m.bug t.csv --column y=Yield --column 'g=Plot type' --recode g --set n=4 --seed 1")
     assert "1 = 'dry', 2 = 'wet'" in result.stderr
     assert result.stdout == command(RUN).stdout
+
+
+@pytest.mark.parametrize(
+    ("header", "options"),
+    [
+        ("Y,G,a", "--recode g --ignore A"),
+        ("Yield,Plot type,a", "--column y=yield --column 'g=plot type' --recode 'PLOT TYPE' --ignore a"),
+        ("y,Site,a", "--column g=site --recode G --ignore a,site"),
+        ("y,g,n", "--recode g --ignore n"),
+    ],
+)
+def test_options_name_columns_in_any_case(command, header, options):
+    Path("t.csv").write_text(f"{header}\n1,dry,5\n2,dry,5\n7,wet,6\n8,wet,6\n")
+    Path("n.R").write_text("n <- 4")
+    assert command(f"run m.bug t.csv n.R {options} --seed 1").stdout == command(RUN).stdout
+
+
+def test_a_column_must_be_named_beyond_doubt(command):
+    Path("t.csv").write_text("y,Site,SITE\n1,a,b\n")
+    assert "Site or SITE" in command("check m.bug t.csv --recode site", 1).stderr
+    assert "no column sight" in command("check m.bug t.csv --ignore y,sight", 1).stderr
+
+
+def test_one_file_of_initial_values_sets_the_chains(command):
+    Path("i.json").write_text('[{"a": [1, 2]}, {"a": [3, 4]}]')
+    assert "2 chains" in command(f"{RUN} --n-iter 10 --inits i.json").stdout
+    script = "model in m.bug\ndata in d.R\ncompile, nchains(2)\nparameters in i.json\nparameters to o.R, chain(2)\n"
+    command("script", input=script)
+    assert read_data("o.R")["a"].tolist() == [3, 4]
 
 
 @pytest.mark.parametrize(
