@@ -18,8 +18,8 @@ from ..graph.nodes import Role
 from ..kernels.emit import compile_program
 from ..native.builder import Array, Operand, Value, Variable, intrinsic, loop, select, when
 from ..native.jit import FIRST, SECOND, STATE, Driver, Fields
-from ..samplers.constraints import Equation, equations
-from ..samplers.posterior import Posterior, fixed_bounds
+from ..posterior.constraints import Equation, equations
+from ..posterior.density import Posterior, fixed_bounds
 
 MOST_TIED = 1000
 _PILOT_CHAINS, _PILOT_WARM_UP, _PILOT_DRAWS = 8, 1000, 500

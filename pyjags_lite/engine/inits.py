@@ -8,8 +8,8 @@ import numpy as np
 
 from ..errors import ModelError, did_you_mean, warn_user
 from ..graph.words import number_words, others, shape_words
-from ..samplers.constraints import summed_groups
-from ..samplers.posterior import Posterior, fixed_bounds
+from ..posterior.constraints import summed_groups
+from ..posterior.density import Posterior, fixed_bounds
 from ..syntax import ast
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from ..graph.build import Graph
 from ..kernels.emit import Kernel
 from ..native.jit import Call, Calls
+from ..posterior.density import Posterior
 from ..samplers.hop import hop
 from ..samplers.planner import Plan, Planner
-from ..samplers.posterior import Posterior
 from ..samplers.update import Mover
 from .monitor import Monitor, choose
 from .start import Starter

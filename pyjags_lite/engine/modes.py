@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..posterior.density import Posterior, unknowns_of
+from ..samplers.discrete.marginalise import value_counts
 from ..samplers.humps import may_have_two_humps
-from ..samplers.latent import value_counts
-from ..samplers.posterior import Posterior, unknowns_of
 
 # NumPy evaluates the whole density at each point, so the search must keep to a few unknowns and a cheap density.
 _MOST_UNKNOWNS, _MOST_SUSPECTS, _MOST_CYCLES, _MOST_LABELLINGS = 8, 4, 1e5, 4

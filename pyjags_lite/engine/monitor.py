@@ -21,7 +21,7 @@ from ..kernels.emit import Kernel, steps_of
 from ..kernels.fuse import Fuser
 from ..native.jit import Call
 from ..plates.steps import Output, Stage, addresses_of
-from ..samplers.posterior import Posterior
+from ..posterior.density import Posterior
 from ..syntax import ast, parse_target
 
 DEVIANCE = "deviance"

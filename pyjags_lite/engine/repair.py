@@ -19,10 +19,21 @@ from ..native.external import random, uniform
 from ..native.jit import FIRST, Driver, Fields
 from ..plates.order import in_order, spread
 from ..plates.steps import Stage
-from ..samplers.cones import run
-from ..samplers.constraints import Equation
-from ..samplers.lines import FORM, HIGH, LOW, PLAIN, START, Walker, lines_for, put_back, score_at, take_up
-from ..samplers.posterior import Posterior
+from ..posterior.constraints import Equation
+from ..posterior.density import Posterior
+from ..samplers.single_site.blankets import run
+from ..samplers.single_site.directions import (
+    FORM,
+    HIGH,
+    LOW,
+    PLAIN,
+    START,
+    Walker,
+    lines_for,
+    put_back,
+    score_at,
+    take_up,
+)
 
 _MOST_ROUNDS, _MOST_CYCLES = 6000, 1e10
 

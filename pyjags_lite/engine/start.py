@@ -14,8 +14,8 @@ from ..kernels.fuse import Fuser
 from ..library import truncation
 from ..plates.steps import Stage
 from ..plates.tensor import reduce_segments
-from ..samplers.constraints import Equation, solve, summed_groups, systems, tied_by
-from ..samplers.posterior import Posterior, fixed_bounds, inside
+from ..posterior.constraints import Equation, solve, summed_groups, systems, tied_by
+from ..posterior.density import Posterior, fixed_bounds, inside
 from .modes import Rival, other_mode
 from .repair import Repairer
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..draws import element_names
 from ..graph.build import Graph
-from ..samplers.baseline import RANDOM_WALK, Baseline
+from ..samplers.single_site.sweep import RANDOM_WALK, Baseline
 from .dead_ends import dead_ends
 from .machine import Machine
 from .snapshot import Snapshot

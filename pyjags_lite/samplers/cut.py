@@ -23,7 +23,7 @@ from ..native.builder import Variable, intrinsic, leave_if, loop, select, when
 from ..native.jit import FIRST, STATE, Calls, Driver, Fields
 from ..plates.order import RowGraph, in_order, restrict, spread
 from ..plates.steps import addresses_of, touching
-from .posterior import Posterior
+from ..posterior.density import Posterior
 from .update import Mover, Update
 
 _UNTUNED_SWEEPS, _MOST_SWEEPS = 100, 20_000

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..expr import Expr, walk
 from ..expr.algebra import factors
-from .posterior import Posterior
+from ..posterior.density import Posterior
 
 _WAVES = ("sin", "cos", "tan")
 

@@ -13,18 +13,18 @@ from ..expr import Expr, load, require
 from ..graph.nodes import Nodes
 from ..kernels.terms import only
 from ..plates.steps import Stage
-from .baseline import Baseline
-from .collapsed import MOST_COORDINATES, Collapsed
-from .constraints import equations, tied_by
+from ..posterior.constraints import equations, tied_by
+from ..posterior.density import Posterior, unknowns_of, without
+from ..posterior.smoothness import joinable, smooth
+from ..posterior.transforms import coordinates_in
+from .collapsed.update import MOST_COORDINATES, Collapsed
 from .cut import cut_updates, has_cuts
-from .exact import exact_draws
-from .gaussian import GaussianBlock
-from .joint import Joint
-from .latent import MOST_VALUES, Redraw, summable
-from .posterior import Posterior, unknowns_of, without
-from .smoothness import joinable, smooth
-from .table import tabulate
-from .transforms import coordinates_in
+from .discrete.joint_enumeration import tabulate
+from .discrete.marginalise import MOST_VALUES, Redraw, summable
+from .exact.claims import exact_draws
+from .exact.gaussian import GaussianBlock
+from .hmc.update import Joint
+from .single_site.sweep import Baseline
 from .update import Declined, Update
 
 METHODS = ("auto", "baseline", "metropolis", "conjugate", "nuts")

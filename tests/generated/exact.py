@@ -19,17 +19,17 @@ from pyjags_lite.kernels.fuse import Fuser
 from pyjags_lite.native.jit import FIRST, Driver
 from pyjags_lite.plates.interpret import interpret
 from pyjags_lite.plates.steps import GRADIENT, VALUE, Stage
-from pyjags_lite.samplers import lines
-from pyjags_lite.samplers.baseline import Baseline
-from pyjags_lite.samplers.collapsed import Collapsed
-from pyjags_lite.samplers.cones import run
-from pyjags_lite.samplers.conjugate import Conjugate
-from pyjags_lite.samplers.gaussian import GaussianBlock
-from pyjags_lite.samplers.joint import Joint
-from pyjags_lite.samplers.latent import Redraw
+from pyjags_lite.posterior.density import Posterior
+from pyjags_lite.samplers.collapsed.update import Collapsed
+from pyjags_lite.samplers.discrete.joint_enumeration import Table
+from pyjags_lite.samplers.discrete.marginalise import Redraw
+from pyjags_lite.samplers.exact.conjugate import Conjugate
+from pyjags_lite.samplers.exact.gaussian import GaussianBlock
+from pyjags_lite.samplers.hmc.update import Joint
 from pyjags_lite.samplers.planner import Planner
-from pyjags_lite.samplers.posterior import Posterior
-from pyjags_lite.samplers.table import Table
+from pyjags_lite.samplers.single_site import directions as lines
+from pyjags_lite.samplers.single_site.blankets import run
+from pyjags_lite.samplers.single_site.sweep import Baseline
 from pyjags_lite.syntax import parse
 
 from .reference import Reference

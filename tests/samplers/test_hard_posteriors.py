@@ -7,7 +7,7 @@ from scipy import stats
 from pyjags_lite import Model, jags
 from pyjags_lite.diagnostics import mcse
 from pyjags_lite.resources import MODELS
-from pyjags_lite.samplers.workspace import RELIEF_SHARE
+from pyjags_lite.samplers.hmc.workspace import RELIEF_SHARE
 
 
 def assert_mean(fit, name, exact):

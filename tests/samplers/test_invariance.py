@@ -6,7 +6,10 @@ from generated.exact import methods
 from samplers.geweke import LIMIT, copies, in_succession, side_by_side, with_idle_children
 
 from pyjags_lite import Model
-from pyjags_lite.samplers import adaptation, conjugate, coordinates, mixture, transforms
+from pyjags_lite.posterior import coordinates, transforms
+from pyjags_lite.samplers.collapsed import mixture
+from pyjags_lite.samplers.exact import conjugate
+from pyjags_lite.samplers.hmc import adaptation
 from pyjags_lite.samplers.planner import Planner
 
 CONSTANTS = {"a": [1.0, 2.0, 0.7], "R": [[1.0, 0.4], [0.4, 2.0]], "zero": [0.0, 0.0], "x": [-1.0, 0.5, 2.0],

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.emit import compile_program
-from ..native.builder import Variable, leave_if, loop, repeat, select
-from ..native.external import uniform
-from ..native.jit import STATE, Driver, Fields
-from .latent import value_counts
-from .posterior import Posterior
-from .update import Declined, Mover, Update
+from ...kernels.emit import compile_program
+from ...native.builder import Variable, leave_if, loop, repeat, select
+from ...native.external import uniform
+from ...native.jit import STATE, Driver, Fields
+from ...posterior.density import Posterior
+from ..update import Declined, Mover, Update
+from .marginalise import value_counts
 
 _MOST_STATES, _MOST_CYCLES = 100_000, 2e8
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..graph.nodes import Nodes
+from ...graph.nodes import Nodes
+from ...posterior.density import Posterior, unknowns_of
+from ..update import Declined, Update
 from . import conjugate
 from .gaussian import gaussian_block, quadratic_terms
-from .posterior import Posterior, unknowns_of
-from .update import Declined, Update
 
 _MOST_PLATES = 60  # beyond this, compiling each conditional takes longer than it saves
 

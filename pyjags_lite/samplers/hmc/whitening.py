@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..native import elementary
-from ..native.builder import Value, Variable, cast, intrinsic, loop, return_if, select, smaller, when
-from ..native.jit import FIRST, SECOND, STATE, Driver, Fields
-from ..plates.steps import GRADIENT, VALUE
+from ...native import elementary
+from ...native.builder import Value, Variable, cast, intrinsic, loop, return_if, select, smaller, when
+from ...native.jit import FIRST, SECOND, STATE, Driver, Fields
+from ...plates.steps import GRADIENT, VALUE
 from .warp import IDENTITY, warp
 from .workspace import (
     CURVE,

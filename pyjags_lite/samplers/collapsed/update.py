@@ -12,17 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from ..graph.nodes import Nodes
-from ..kernels.emit import Kernel
-from ..native import elementary
-from ..native.builder import Value, Variable, larger, leave_if, loop, return_if, select, when
-from ..native.external import random, uniform
-from ..native.jit import FIRST, STATE, Driver, Fields
+from ...graph.nodes import Nodes
+from ...kernels.emit import Kernel
+from ...native import elementary
+from ...native.builder import Value, Variable, larger, leave_if, loop, return_if, select, when
+from ...native.external import random, uniform
+from ...native.jit import FIRST, STATE, Driver, Fields
+from ...posterior.coordinates import Coordinates
+from ...posterior.density import Posterior, unknowns_of
+from ..exact.gaussian import GaussianBlock, factorise, move_factorised
+from ..update import Mover, Update
 from . import mixture
-from .coordinates import Coordinates
-from .gaussian import GaussianBlock, factorise, move_factorised
-from .posterior import Posterior, unknowns_of
-from .update import Mover, Update
 
 MOST_COORDINATES = 6  # beyond this, independent proposals are seldom accepted
 _WINDOWS = (40, 100, 240, 400)

@@ -12,7 +12,7 @@ import numpy as np
 from ..graph.nodes import Nodes, Role
 from ..graph.totals import SUMS, Equation, as_equations, count_equations, shortfall
 from ..plates.space import Space
-from .posterior import Posterior
+from .density import Posterior
 
 Direction = dict[int, float]  # address -> step
 _ALL_PAIRS_UP_TO, _MOST_TRADES = 12, 200

@@ -27,7 +27,7 @@ from ..plates.steps import Stage, touching
 from ..plates.tables import expand, groups
 from ..plates.tensor import Tensor, reduce_segments
 from .constraints import summed_groups
-from .posterior import DISTANT, Posterior, fixed_bounds
+from .density import DISTANT, Posterior, fixed_bounds
 
 _FINITE = (-HUGE, HUGE)
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..native import elementary
-from ..native.builder import Value, Variable, intrinsic, larger, loop, return_if, select, smaller, when
-from ..native.external import random, uniform
-from ..native.jit import FIRST, STATE, Driver, Fields
-from ..plates.steps import VALUE
+from ...native import elementary
+from ...native.builder import Value, Variable, intrinsic, larger, loop, return_if, select, smaller, when
+from ...native.external import random, uniform
+from ...native.jit import FIRST, STATE, Driver, Fields
+from ...plates.steps import VALUE
 from .workspace import (
     HALVED,
     JUMPS,

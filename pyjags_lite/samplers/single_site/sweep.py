@@ -11,17 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.lookup import tabulated
-from ..native import elementary
-from ..native.builder import Value, Variable, cast, intrinsic, larger, leave_if, loop, repeat, select, smaller, when
-from ..native.external import random, uniform
-from ..native.jit import FIRST, Call, Driver, Fields
-from ..plates.steps import Stage
-from .cones import run
-from .constraints import Equation
-from .lines import HIGH, LOW, START, Lines, Walker, lines_for, put_back, score_at, take_up
-from .posterior import Posterior
-from .update import Mover, Update
+from ...kernels.lookup import tabulated
+from ...native import elementary
+from ...native.builder import Value, Variable, cast, intrinsic, larger, leave_if, loop, repeat, select, smaller, when
+from ...native.external import random, uniform
+from ...native.jit import FIRST, Call, Driver, Fields
+from ...plates.steps import Stage
+from ...posterior.constraints import Equation
+from ...posterior.density import Posterior
+from ..update import Mover, Update
+from .blankets import run
+from .directions import HIGH, LOW, START, Lines, Walker, lines_for, put_back, score_at, take_up
 
 SLICE, ENUMERATE, RANDOM_WALK = range(3)
 _STEPS_OUT, _MOST_SHRINKS, _BEST_ACCEPTANCE = 12, 200, 0.44

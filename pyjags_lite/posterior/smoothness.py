@@ -6,7 +6,7 @@ from ..expr import PRIMITIVES, Expr, references, walk
 from ..graph.nodes import Nodes
 from ..plates.order import in_order, spread
 from ..plates.steps import Invoke, Recursion, addresses_of, link, members
-from .posterior import Posterior, without
+from .density import Posterior, without
 from .transforms import coordinates_in
 
 

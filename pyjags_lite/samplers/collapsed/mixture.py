@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..native.builder import Array, Value, Variable, intrinsic, loop, select
-from ..native.external import random, uniform
-from ..native.jit import Fields
+from ...native.builder import Array, Value, Variable, intrinsic, loop, select
+from ...native.external import random, uniform
+from ...native.jit import Fields
 
 # The last part is a wider copy of the whole, which keeps the tails within reach.
 PARTS, _WIDE_WEIGHT, WIDENING = 4, 0.07, 2.5

@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from ..expr import (
+from ...expr import (
     Expr,
     column,
     const,
@@ -24,16 +24,16 @@ from ..expr import (
     take,
     where,
 )
-from ..expr.algebra import ONE, combination, linear
-from ..expr.node import ANYTHING
-from ..kernels.fuse import Fuser
-from ..kernels.rows import equal_rows
-from ..kernels.terms import split
-from ..plates.space import Space
-from ..plates.steps import Output, Stage
-from ..plates.tables import classify, groups
-from ..plates.tensor import reduce_segments
-from .forms import separate
+from ...expr.algebra import ONE, combination, linear
+from ...expr.node import ANYTHING
+from ...kernels.fuse import Fuser
+from ...kernels.rows import equal_rows
+from ...kernels.terms import split
+from ...plates.space import Space
+from ...plates.steps import Output, Stage
+from ...plates.tables import classify, groups
+from ...plates.tensor import reduce_segments
+from ...posterior.forms import separate
 
 _WRITTEN_OUT = 9  # the most values, or pairs of them, that each get code of their own
 

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from ..expr import DUMP, Expr, column, const, load, walk
-from ..expr.algebra import adjoints, dependents
-from ..kernels.emit import Kernel
-from ..kernels.gradient import reaches
-from ..native import elementary
-from ..native.builder import Value, Variable, intrinsic, loop, when
-from ..native.external import random
-from ..native.jit import STATE, Driver, Fields
-from ..plates.steps import Output, Stage
-from ..plates.tables import expand, starts_of
-from .posterior import Posterior
-from .update import Declined, Mover, Update
+from ...expr import DUMP, Expr, column, const, load, walk
+from ...expr.algebra import adjoints, dependents
+from ...kernels.emit import Kernel
+from ...kernels.gradient import reaches
+from ...native import elementary
+from ...native.builder import Value, Variable, intrinsic, loop, when
+from ...native.external import random
+from ...native.jit import STATE, Driver, Fields
+from ...plates.steps import Output, Stage
+from ...plates.tables import expand, starts_of
+from ...posterior.density import Posterior
+from ..update import Declined, Mover, Update
 
 _MOST_REFERENCES = 26  # in one term; the code for its second derivatives grows as the square
 

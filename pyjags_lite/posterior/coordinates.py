@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -12,9 +13,18 @@ from ..kernels.emit import Kernel
 from ..kernels.fuse import Fuser
 from ..kernels.terms import Term
 from ..plates.steps import Program, Stage, addresses_of
-from .latent import Marginal
-from .posterior import Posterior, inside, unknowns_of
+from .density import Posterior, inside, unknowns_of
 from .transforms import Transform
+
+
+class Marginal(Protocol):
+    """The density with the unknowns at `addresses` summed or integrated out: `rest` plus `sums`, after `steps`."""
+
+    addresses: np.ndarray
+    rest: list[Term]
+
+    def steps(self, fuser: Fuser) -> list[Stage]: ...
+    def sums(self, fuser: Fuser) -> list[Stage]: ...
 
 
 class Coordinates:
@@ -30,7 +40,7 @@ class Coordinates:
         sums = [term.stage for term in fuser.terms([*(term.stage for term in terms), *self.transform.jacobians])]
         if marginal is None:
             return fuser.arrange([], sums)
-        sums += marginal.sums()
+        sums += marginal.sums(fuser)
         return fuser.arrange(marginal.steps(fuser), sums)
 
     @cached_property

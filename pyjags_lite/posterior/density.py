@@ -22,7 +22,7 @@ from ..plates.order import in_order, restrict, spread
 from ..plates.space import Space
 from ..plates.steps import Stage, Step
 from ..plates.tables import groups
-from .narrowing import narrow
+from .data_bounds import narrow
 
 DISTANT = 1e6  # a bound this far from 0 is no place to measure from
 

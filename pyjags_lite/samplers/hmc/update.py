@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from ..graph.nodes import Nodes
-from ..kernels.cost import cost
-from ..kernels.emit import Kernel
-from ..kernels.gradient import with_gradient
-from ..native.jit import Calls
-from ..plates.steps import Stage
+from ...graph.nodes import Nodes
+from ...kernels.cost import cost
+from ...kernels.emit import Kernel
+from ...kernels.gradient import with_gradient
+from ...native.jit import Calls
+from ...plates.steps import Stage
+from ...posterior.constraints import Equation
+from ...posterior.coordinates import Coordinates
+from ...posterior.density import Posterior, unknowns_of
+from ...posterior.transforms import Transform
+from ..discrete.marginalise import Redraw
+from ..single_site.sweep import Baseline
+from ..update import Mover, Update
 from .adaptation import JointMover
-from .baseline import Baseline
-from .constraints import Equation
-from .coordinates import Coordinates
-from .latent import Redraw
-from .posterior import Posterior, unknowns_of
-from .transforms import Transform
-from .update import Mover, Update
 
 _MOST_DENSE, _MOST_RELIEVED = 160, 9
 

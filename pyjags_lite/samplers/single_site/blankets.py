@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ModelError
-from ..kernels.cost import cost
-from ..kernels.emit import compile_rows, steps_of
-from ..native.builder import Variable, leave_if, loop, repeat, return_if, when
-from ..native.jit import FIRST, Calls, Driver, Fields
-from ..plates.order import RowGraph
-from ..plates.steps import Program, Recursion, Stage
-from ..plates.tables import Cells, expand
+from ...errors import ModelError
+from ...kernels.cost import cost
+from ...kernels.emit import compile_rows, steps_of
+from ...native.builder import Variable, leave_if, loop, repeat, return_if, when
+from ...native.jit import FIRST, Calls, Driver, Fields
+from ...plates.order import RowGraph
+from ...plates.steps import Program, Recursion, Stage
+from ...plates.tables import Cells, expand
 
 _MOST_RUNS = 150_000_000
 _CHUNK = 2_000_000

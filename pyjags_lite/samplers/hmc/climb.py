@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..plates.steps import VALUE
+from ...plates.steps import VALUE
 
 if TYPE_CHECKING:
-    from .joint import Joint
+    from .update import Joint
 
 _MOST_COORDINATES = 64
 _FLAT, _WORTH_A_LEAP = 0.02, 5.0  # in log density

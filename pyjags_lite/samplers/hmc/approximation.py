@@ -13,7 +13,7 @@ from .warp import IDENTITY, fit_warps
 from .workspace import DENSE, WARPED
 
 if TYPE_CHECKING:
-    from .joint import Joint
+    from .update import Joint
 
 _FIRST_SCALE = 1e-5  # small enough for the coefficient of a squared year
 _FEWEST_TO_WARP, _MOST_WARPED = 120, 32

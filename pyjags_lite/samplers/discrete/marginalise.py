@@ -12,18 +12,18 @@ from functools import cached_property
 
 import numpy as np
 
-from ..expr import Expr, column, references
-from ..expr.algebra import Linear
-from ..kernels.emit import Kernel
-from ..kernels.fuse import Fuser
-from ..kernels.gradient import reaches
-from ..kernels.terms import Term
-from ..plates.space import Space
-from ..plates.steps import Stage, addresses_of, link
-from ..plates.tables import classify, groups
-from .forest import Factor, Forest
-from .posterior import Posterior
-from .update import Mover, Update, costed
+from ...expr import Expr, column, references
+from ...expr.algebra import Linear
+from ...kernels.emit import Kernel
+from ...kernels.fuse import Fuser
+from ...kernels.gradient import reaches
+from ...kernels.terms import Term
+from ...plates.space import Space
+from ...plates.steps import Stage, addresses_of, link
+from ...plates.tables import classify, groups
+from ...posterior.density import Posterior
+from ..update import Mover, Update, costed
+from .sum_product import Factor, Forest
 
 MOST_VALUES = 200
 _MOST_LINKED_VALUES, _MOST_CELLS = 30, 30_000_000
@@ -129,7 +129,7 @@ class Marginal:
     def steps(self, fuser: Fuser) -> list[Stage]:
         return [stage for forest in self.forests for stage in forest.steps(fuser)]
 
-    def sums(self) -> list[Stage]:
+    def sums(self, fuser: Fuser) -> list[Stage]:
         return [forest.total() for forest in self.forests]
 
 

@@ -12,11 +12,11 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
-from ..native import elementary
-from ..native.builder import Value, Variable, cast, larger, leave_if, loop, repeat, return_if, select, smaller, when
-from ..native.external import libm, random, uniform
-from ..native.jit import FIRST, SECOND, Driver, Fields
-from ..plates.steps import GRADIENT, VALUE
+from ...native import elementary
+from ...native.builder import Value, Variable, cast, larger, leave_if, loop, repeat, return_if, select, smaller, when
+from ...native.external import libm, random, uniform
+from ...native.jit import FIRST, SECOND, Driver, Fields
+from ...plates.steps import GRADIENT, VALUE
 from .workspace import (
     ADAPTED,
     AFTER,

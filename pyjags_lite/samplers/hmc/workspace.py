@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import accumulate
 
-from ..native.builder import Array, Value, Variable, cast, loop
-from ..native.external import random
-from ..native.jit import Fields
+from ...native.builder import Array, Value, Variable, cast, loop
+from ...native.external import random
+from ...native.jit import Fields
 
 LANES = 8
 MOST_DEPTH = 10

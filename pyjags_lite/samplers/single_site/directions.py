@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ..native import elementary
-from ..native.builder import Value, Variable, intrinsic, larger, loop, return_if, select, smaller, when
-from ..native.jit import FIRST, STATE, Call, Driver, Fields
-from ..plates.steps import Program
-from ..plates.tables import Cells, starts_of
-from .cones import Cones, run
-from .constraints import Direction, Equation, directions, systems
-from .posterior import DISTANT, Posterior
+from ...native import elementary
+from ...native.builder import Value, Variable, intrinsic, larger, loop, return_if, select, smaller, when
+from ...native.jit import FIRST, STATE, Call, Driver, Fields
+from ...plates.steps import Program
+from ...plates.tables import Cells, starts_of
+from ...posterior.constraints import Direction, Equation, directions, systems
+from ...posterior.density import DISTANT, Posterior
+from .blankets import Cones, run
 
 # The fields of `line`, which describes the move in hand.
 POSITION, START, LOW, HIGH, FORM = range(5)

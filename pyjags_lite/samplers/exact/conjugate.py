@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from ..expr import DUMP, Expr, branch, column, const, is_nan, load, random_gamma, where
-from ..graph.nodes import Nodes
-from ..kernels.emit import Kernel
-from ..kernels.gradient import reaches, redirected
-from ..library import DISTRIBUTIONS, truncation
-from ..library.matrices import LOGDET
-from ..plates.steps import Invoke, Output, Stage, addresses_of, touching
-from ..plates.tables import expand, groups
-from ..plates.tensor import reduce_segments
-from .forms import Basis, Form, separate
-from .posterior import Posterior, fixed_bounds, inside
-from .update import Declined, Mover, Update, costed
+from ...expr import DUMP, Expr, branch, column, const, is_nan, load, random_gamma, where
+from ...graph.nodes import Nodes
+from ...kernels.emit import Kernel
+from ...kernels.gradient import reaches, redirected
+from ...library import DISTRIBUTIONS, truncation
+from ...library.matrices import LOGDET
+from ...plates.steps import Invoke, Output, Stage, addresses_of, touching
+from ...plates.tables import expand, groups
+from ...plates.tensor import reduce_segments
+from ...posterior.density import Posterior, fixed_bounds, inside
+from ...posterior.forms import Basis, Form, separate
+from ..update import Declined, Mover, Update, costed
 
 
 class Conjugate(Update):

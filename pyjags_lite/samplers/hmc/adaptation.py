@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..native.jit import Calls
-from . import hamiltonian, transition, whitening, workspace
+from ...native.jit import Calls
+from ..update import Mover
+from . import nuts as hamiltonian
+from . import transition, whitening, workspace
 from .approximation import Approximation
 from .climb import climb, leave_plateau
-from .update import Mover
 from .workspace import (
     ADAPTED,
     DEPTH,
@@ -27,7 +28,7 @@ from .workspace import (
 )
 
 if TYPE_CHECKING:
-    from .joint import Joint
+    from .update import Joint
 
 _WINDOWS = (8, 12, 20, 30, 50, 80, 160)  # of NUTS, each ending in a new metric
 _FROM_CURVATURE = 2  # windows after which the draws are still too few, or too far out, to fit

@@ -1,0 +1,1 @@
+"""The density that samplers work on: its terms, the unknowns that chains carry, and its structure."""

@@ -1,0 +1,1 @@
+"""Metropolis updates with a normal block integrated out."""

@@ -1,0 +1,1 @@
+"""Summing discrete unknowns out, and drawing them together."""

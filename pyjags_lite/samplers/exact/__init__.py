@@ -1,0 +1,1 @@
+"""Draws straight from a full conditional distribution."""

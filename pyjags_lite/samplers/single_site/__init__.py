@@ -1,0 +1,1 @@
+"""Updates of one unknown at a time, which can run any model."""
