@@ -10,6 +10,7 @@ import click
 from ..api import Model
 from ..errors import ModelError
 from ..files import document_blocks
+from ..files.disk import replacing
 from ..graph.build import Graph, names_used
 from ..graph.nodes import Role
 from ..graph.variables import statements_of
@@ -49,8 +50,8 @@ def _draw(model: Model, path: Path) -> None:
     from ..results.dag import draw_graph
 
     draw_graph(model.graph(plates=True), figure := Figure())
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=150)
+    with replacing(path) as place:
+        figure.savefig(place, format=path.suffix[1:].lower(), dpi=150)
     click.echo(f"\nThe graph is in {path}.")
 
 

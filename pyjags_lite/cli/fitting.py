@@ -35,13 +35,18 @@ def fit_model(
     inputs = Inputs.taken_from(options)
     results, averaged = Results(out, coda, overwrite, inputs), [name for names in running for name in names]
     saved = [name for names in monitor for name in names] or [x for x in inputs.monitors if x not in averaged]
-    results.check()
-    arguments = inputs.arguments(n_chains) | options
+    with results.reserving(options["checkpoint"]):
+        arguments = inputs.arguments(n_chains) | options | {"parameters_to_save": saved or None, "running": averaged}
+        _fit(results, arguments, executor, all_rows)
+
+
+def _fit(results: Results, arguments: dict[str, Any], executor: str | None, all_rows: bool) -> None:
+    inputs, out = results.inputs, results.out
     try:
-        with inputs.hinting(), _workers(executor, options["n_jobs"]) as workers:
-            fit = jags(**arguments, parameters_to_save=saved or None, running=averaged, executor=workers, warn=False)
+        with inputs.hinting(), _workers(executor, arguments["n_jobs"]) as workers:
+            fit = jags(**arguments, executor=workers, warn=False)
     except BaseException as stop:
-        checkpoint = options["checkpoint"]
+        checkpoint = arguments["checkpoint"]
         if (so_far := getattr(stop, "fit", None)) is not None:
             try:
                 if out or not checkpoint:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
-import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,11 +14,11 @@ from ..draws import element_names
 from ..errors import ModelError
 from ..files import write_coda, write_csv
 from ..files.disk import writing
+from ..files.folder import move_up, new_folder
 from ..results import Fit
 from .inputs import Inputs
-
-_OURS = re.compile(r"fit\.npz|(?:draws|summary|codes)\.csv|report\.html")
-_CODA = re.compile(r"CODA(?:index|chain[1-9]\d*)\.txt")
+from .out_folder import CODES, CODES_HEADER, DRAWS, FIT, NEW, REPORT, SUMMARY, in_the_way, reserved
+from .terminal import note
 
 
 @dataclass(frozen=True)
@@ -28,72 +28,91 @@ class Results:
     overwrite: bool
     inputs: Inputs
 
-    def _earlier(self) -> list[Path]:
-        files = sorted(self.out.iterdir()) if self.out and self.out.is_dir() else []
-        return [x for x in files if _OURS.fullmatch(x.name) or (self.coda and _CODA.fullmatch(x.name))]
+    @property
+    def _given(self) -> set[Path]:
+        return {x.resolve() for x in (self.inputs.model, *self.inputs.data, *self.inputs.inits)}
 
-    def check(self) -> None:
-        """Before sampling, so that a long run cannot end with nowhere to go."""
-        if not self.out:
-            return
-        earlier, given = (
-            self._earlier(),
-            {x.resolve() for x in (self.inputs.model, *self.inputs.data, *self.inputs.inits)},
-        )
-        if taken := [x for x in earlier if x.resolve() in given or x.is_dir()]:
-            raise ModelError(
-                f"{taken[0]} is not a result, but a result would replace it.", hint="Choose another --out."
-            )
-        if earlier and not self.overwrite:
-            raise ModelError(
-                f"{self.out} already holds {', '.join(x.name for x in earlier[:6])}.",
-                hint="Choose another --out, or add --overwrite to replace them.",
-            )
-        try:
-            tempfile.TemporaryFile(dir=next(x for x in (self.out, *self.out.absolute().parents) if x.exists())).close()
-        except OSError as error:
-            raise ModelError(f"Cannot write in {self.out}: {error.strerror}.") from None
+    def _earlier(self) -> list[Path]:
+        return in_the_way(self.out, self.coda, bool(self.inputs.recode), self._given) if self.out else []
+
+    @contextmanager
+    def reserving(self, checkpoint: Path | None) -> Iterator[None]:
+        """From before sampling, so that a long run cannot end with nowhere to go."""
+        # A folder inside a checkpoint is under that one's lock, and a checkpoint must start empty.
+        is_inside = self.out and checkpoint and checkpoint.resolve() in self.out.resolve().parents
+        with reserved(self.out) if self.out and not is_inside else nullcontext():
+            earlier = self._earlier()
+            if taken := [x for x in earlier if x.resolve() in self._given or x.is_dir()]:
+                raise ModelError(
+                    f"{taken[0]} is not a result, but a result would replace it.", hint="Choose another --out."
+                )
+            if earlier and not self.overwrite:
+                raise ModelError(
+                    f"{self.out} already holds {', '.join(x.name for x in earlier[:6])}.",
+                    hint="Choose another --out, or add --overwrite to replace them.",
+                )
+            yield
 
     def write(self, fit: Fit) -> Path:
         assert self.out
-        earlier = self._earlier()
-        if earlier and not self.overwrite:  # another run has finished there since the check
-            return self._fill(_new_folder(self.out / "results"), fit)[0].parent
-        for stale in set(earlier) - set(self._fill(self.out, fit)):
-            stale.unlink()
+        with self._saved(fit, self.out / NEW) as folder:
+            self._fill(folder, fit)
+            earlier = self._earlier()
+            if earlier and not self.overwrite:  # they were put there during the run
+                return folder
+            move_up(folder, filter(Path.is_file, earlier))
         return self.out
 
     def write_partial(self, fit: Fit, apart: bool) -> Path:
         """An unfinished run replaces nothing. It goes `apart` if the finished one is still to come."""
         if self.out and not apart and not self._earlier():
             return self.write(fit)
-        folder = _new_folder(self.out / "partial" if self.out else Path(f"{self.inputs.model.stem}-partial"))
-        self._fill(folder, fit)
+        with self._saved(
+            fit, self.out / "partial" if self.out else Path(f"{self.inputs.model.stem}-partial")
+        ) as folder:
+            self._fill(folder, fit)
         return folder
 
-    def _fill(self, folder: Path, fit: Fit) -> list[Path]:
-        """The saved fit comes first, since everything else can be made from it."""
-        files = [folder / name for name in ("fit.npz", "draws.csv", "summary.csv", "report.html")]
+    @contextmanager
+    def _saved(self, fit: Fit, stem: Path) -> Iterator[Path]:
+        """A new folder with the saved fit in it. Everything else can be made from that, so a failure leaves it."""
+        saved = None
+        try:
+            yield (saved := _save(fit, stem)).parent
+        except Exception:
+            with suppress(ModelError, OSError):  # temporary files are often on another disk
+                saved = saved or _save(fit, Path(tempfile.gettempdir(), "pyjags-lite-results"))
+                note(f"The draws are safe in {saved}, which pyjags_lite.load() opens.")
+            raise
+
+    def _fill(self, folder: Path, fit: Fit) -> None:
         draws, summary = fit.run.draws, fit.summary
-        fit.save(files[0], overwrite=True)
         rows = (
             [chain, draws.first_iteration + k * draws.thin, *row.tolist()]
             for chain, values in enumerate(draws.values, 1)
             for k, row in enumerate(values)
         )
-        write_csv(files[1], [".chain", ".iteration", *draws.names], rows)
+        write_csv(folder / DRAWS, [".chain", ".iteration", *draws.names], rows)
         blanks = [None] * (len(summary.columns) - 2)
-        write_csv(
-            files[2], ["node", *summary.columns], [*summary.itertuples(), *([*x, *blanks] for x in running_rows(fit))]
-        )
+        averaged = [[*x, *blanks] for x in running_rows(fit)]
+        write_csv(folder / SUMMARY, ["node", *summary.columns], [*summary.itertuples(), *averaged])
         if self.coda:
-            files += write_coda(draws, folder / "CODA")
+            write_coda(draws, folder / "CODA")
         if codes := [(name, code, label) for name, of in self.inputs.codes.items() for label, code in of.items()]:
-            files.append(folder / "codes.csv")
-            write_csv(files[-1], ["variable", "code", "label"], codes)
-        with writing(files[3]) as page:
+            write_csv(folder / CODES, CODES_HEADER, codes)
+        with writing(folder / REPORT) as page:
             page.write(fit.report(self.inputs.model.name, fit.model.code, fit.model.graph(plates=True)))
-        return files
+
+
+def _save(fit: Fit, stem: Path) -> Path:
+    folder = new_folder(stem)
+    try:
+        fit.save(folder / FIT)
+    except BaseException:
+        with suppress(OSError):
+            folder.rmdir()
+        raise
+    return folder / FIT
 
 
 def running_rows(fit: Fit) -> list[tuple[str, float, float]]:
@@ -104,13 +123,3 @@ def running_rows(fit: Fit) -> list[tuple[str, float, float]]:
         cells = np.flatnonzero(~np.isnan(means))
         rows += zip(element_names(name, np.shape(mean), cells), means[cells].tolist(), sds[cells].tolist(), strict=True)
     return rows
-
-
-def _new_folder(stem: Path) -> Path:
-    for number in itertools.count(1):
-        try:
-            (folder := stem.with_name(f"{stem.name}-{number}")).mkdir(parents=True)
-        except FileExistsError:
-            continue
-        break
-    return folder

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 import signal
 import sys
@@ -75,6 +76,8 @@ def finishing() -> Iterator[None]:
 @contextmanager
 def attending() -> Iterator[None]:
     """Show warnings and faults as plain messages, and give each way of stopping its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name may be one that the output's encoding cannot hold
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings(), _handling(signal.SIGTERM, _terminate):
         warnings.showwarning = lambda message, *_, **__: note(str(message), "Warning")
         try:

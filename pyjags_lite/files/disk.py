@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,20 +44,36 @@ def read_text(path: PathLike) -> str:
 
 
 @contextmanager
-def writing(path: PathLike) -> Iterator[TextIO]:
-    """A text file that takes the place of `path` only once it is complete."""
-    target = Path(path).resolve()
-    partial = target.parent / f".{target.name}.{os.getpid()}.partial"
-    # A device or a pipe, such as /dev/stdout, must be written to and not replaced.
-    direct = target.exists() and not target.is_file()
+def reported(path: PathLike) -> Iterator[None]:
+    """Turn a failure to write `path` into a plain error."""
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with open(target if direct else partial, "w", encoding="utf-8", newline="") as file:
-            yield file
-        if not direct:
-            partial.replace(target)
+        yield
     except OSError as error:
-        raise ModelError(f"Cannot write {path}: {error.strerror}.") from None
-    finally:
-        if os.path.exists(partial):
-            partial.unlink()
+        raise ModelError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Where to write a file that takes the place of `path` only once it is complete."""
+    target = Path(path).resolve()
+    partial = target.parent / f".{target.name}.{secrets.token_hex(4)}.partial"
+    with reported(path):
+        # A device or a pipe, such as /dev/stdout, must be written to and not replaced.
+        if target.exists() and not target.is_file():
+            yield target
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            with open(partial, "r+b") as file:
+                os.fsync(file.fileno())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[TextIO]:
+    """A text file, by `replacing`. A file's name that is not Unicode is written with escapes."""
+    with replacing(path) as place, open(place, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        yield file

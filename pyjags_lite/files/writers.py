@@ -3,50 +3,74 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 
 from ..draws import Draws
-from .disk import PathLike, writing
+from .disk import PathLike, reported, writing
+from .folder import move_up, new_folder
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+@contextmanager
+def _as_one_set(stem: PathLike, endings: str) -> Iterator[str]:
+    """A stem to write under. Its files replace all that are `stem` and one of these endings, or none does."""
+    first = Path(f"{stem}.txt")
+    start = first.name.removesuffix(".txt")
+    subfolder = new_folder(first.with_name(f".{start}-partial"))
+    try:
+        yield str(subfolder / first.name).removesuffix(".txt")
+        with reported(first.parent):
+            named = re.compile(rf"{re.escape(start)}(?:{endings})\.txt")
+            move_up(subfolder, [x for x in first.parent.iterdir() if named.fullmatch(x.name) and x.is_file()])
+    finally:
+        with suppress(OSError):  # a subfolder is left only if it holds earlier files that could not move back
+            for file in list(subfolder.glob("*.txt")):
+                file.unlink()
+            subfolder.rmdir()
 
 
 def write_coda(draws: Draws | Sequence[Draws], stem: PathLike = "CODA", pooled: bool = False) -> list[Path]:
     """Write `<stem>index.txt` and `<stem>chain1.txt` and so on, as JAGS does, and return their paths.
 
     Give several `Draws` when monitors differ in start or thinning. `pooled` draws have one chain, numbered 0.
+    The files of any further chains that the stem had are removed.
     """
     monitors = [draws] if isinstance(draws, Draws) else draws
-    paths = [Path(f"{stem}index{'0' * pooled}.txt")]
-    with writing(paths[0]) as index:
-        last = 0
-        for monitor in monitors:
-            for name in monitor.names:
-                first, last = last + 1, last + monitor.values.shape[1]
-                index.write(f"{name} {first} {last}\n")
-    for chain in range(len(monitors[0].values) if monitors else 0):
-        paths.append(Path(f"{stem}chain{0 if pooled else chain + 1}.txt"))
-        with writing(paths[-1]) as file:
+    endings = [f"index{'0' * pooled}.txt"]
+    with _as_one_set(stem, "index0|chain0" if pooled else r"index|chain[1-9]\d*") as new:
+        with writing(new + endings[0]) as index:
+            last = 0
             for monitor in monitors:
-                iterations = monitor.first_iteration + monitor.thin * np.arange(monitor.values.shape[1])
-                lines = "".join(f"{iteration}  %.6g\n" for iteration in iterations.tolist())
-                for column in monitor.values[chain].T:
-                    file.write(_as_r(lines % tuple(column.tolist())))
-    return paths
+                for name in monitor.names:
+                    first, last = last + 1, last + monitor.values.shape[1]
+                    index.write(f"{name} {first} {last}\n")
+        for chain in range(len(monitors[0].values) if monitors else 0):
+            endings.append(f"chain{0 if pooled else chain + 1}.txt")
+            with writing(new + endings[-1]) as file:
+                for monitor in monitors:
+                    iterations = monitor.first_iteration + monitor.thin * np.arange(monitor.values.shape[1])
+                    lines = "".join(f"{iteration}  %.6g\n" for iteration in iterations.tolist())
+                    for column in monitor.values[chain].T:
+                        file.write(_as_r(lines % tuple(column.tolist())))
+    return [Path(f"{stem}{ending}") for ending in endings]
 
 
 def write_coda_table(
     names: Sequence[str], values: np.ndarray, stem: PathLike = "CODA", pooled: bool = False
 ) -> list[Path]:
     """Write mean or variance monitors, (chains, names), to `<stem>table1.txt` and so on; `table0` if `pooled`."""
-    paths = [Path(f"{stem}table{0 if pooled else chain + 1}.txt") for chain in range(len(values))]
-    for path, row in zip(paths, values.tolist(), strict=True):
-        with writing(path) as file:
-            file.writelines(f"{name} {_as_r(f'{value:.6g}')}\n" for name, value in zip(names, row, strict=True))
-    return paths
+    endings = [f"table{0 if pooled else chain + 1}.txt" for chain in range(len(values))]
+    with _as_one_set(stem, "table0" if pooled else r"table[1-9]\d*") as new:
+        for ending, row in zip(endings, values.tolist(), strict=True):
+            with writing(new + ending) as file:
+                file.writelines(f"{name} {_as_r(f'{value:.6g}')}\n" for name, value in zip(names, row, strict=True))
+    return [Path(f"{stem}{ending}") for ending in endings]
 
 
 def write_dump(values: Mapping[str, np.ndarray | float | str], path: PathLike) -> None:

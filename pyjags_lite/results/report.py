@@ -36,6 +36,7 @@ pre{background:#f6f6f6;padding:1em;overflow-x:auto;font-size:.9em}
 
 
 def report(fit: Fit, title: str, code: str, graph: nx.DiGraph | None) -> str:
+    title = title.encode(errors="replace").decode()  # a file's name need not be Unicode
     sections = {"Summary": _summary(fit)}
     if fit.run.draws.values.shape[1] >= MIN_DRAWS:
         sections |= {"Convergence": _convergence(fit), "Intervals": _intervals(fit)}

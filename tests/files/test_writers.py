@@ -1,6 +1,7 @@
 import csv
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -86,3 +87,12 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
     assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(path, "old")]
     with pytest.raises(ModelError, match="Cannot write"):
         write_csv(path / "below.csv", ["a"], [])
+
+
+def test_a_failed_write_keeps_every_old_coda_file(tmp_path):
+    old = {path: path.read_text() for path in write_coda(DRAWS, f"{tmp_path}/")}
+    (tmp_path / "chain3.txt").mkdir()
+    with pytest.raises(ModelError, match=r"Cannot write .*chain3"):
+        write_coda(replace(DRAWS, values=np.zeros((3, *DRAWS.values.shape[1:]))), f"{tmp_path}/")
+    (tmp_path / "chain3.txt").rmdir()
+    assert {path: path.read_text() for path in tmp_path.iterdir()} == old
