@@ -16,7 +16,7 @@ from .table import SAMPLE_ROWS, has_number, read_table
 
 
 @contextmanager
-def reading(origin: str, kind: str) -> Iterator[None]:
+def reading(origin: str, kind: str, advice: str = "Save it again.") -> Iterator[None]:
     """These libraries raise all sorts of exceptions on a damaged file."""
     try:
         yield
@@ -25,7 +25,7 @@ def reading(origin: str, kind: str) -> Iterator[None]:
     except Exception as error:
         raise ModelError(
             f"{origin} cannot be read as {kind}: {str(error)[:200] or type(error).__name__}.",
-            hint="It may be empty, damaged or of another format. Save it again.",
+            hint=f"It may be empty, damaged or of another format. {advice}",
         ) from None
 
 

@@ -20,13 +20,14 @@ from .r_values import Foreign, RList, RValue, classed
 _NUMBERS = {"LGL": 4, "INT": 4, "REAL": 8}  # and the bytes that each takes
 _FOREIGN = {"CPLX": "complex", "S4": "an S4 object", "ENV": "an environment"}
 _LATIN_FLAG, _UTF8_FLAG = 4, 8
+_ADVICE = "If R loads it, save just the model's data again: saveRDS(list(y = y, n = n), file)."
 
 
 def read_r_binary(content: bytes, origin: str) -> RList:
     """The objects of a workspace, or one object under the file's name."""
     from rdata.parser import parse_data
 
-    with reading(origin, "an R data file"), warnings.catch_warnings():
+    with reading(origin, "an R data file", _ADVICE), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         parsed = parse_data(content, expand_altrep=False, extension=Path(origin).suffix)
         top, converter = parsed.object, _Converter(parsed.extra.encoding)
