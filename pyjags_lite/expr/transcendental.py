@@ -14,7 +14,7 @@ from ..native import elementary
 from ..native.builder import Value, cast
 from .intervals import increasing, positive
 from .node import HUGE, Expr
-from .primitives import Operation, check, differences, equal, primitive, times, where
+from .primitives import Operation, equal, primitive, times, where
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
@@ -32,14 +32,14 @@ def _expand_log1p(a: Expr) -> Any:
     return log(rounded) + where((abs(a) < 0.5), (a - (rounded - 1.0)) / rounded, 0.0)
 
 
-def _polynomial(name: str, coefficients: Callable[[], Any]) -> Operation:
+def polynomial(name: str, coefficients: Callable[[], Any]) -> Operation:
     def lower(x: Value) -> Value:
         return elementary.polynomial(cast(x, "f"), [float(c) for c in coefficients()])
 
     return primitive(name, lambda x: np.polynomial.polynomial.polyval(x, coefficients()), lower, cost=8)
 
 
-_expm1_series = _polynomial("expm1_series", lambda: [1 / math.factorial(k + 1) for k in range(10)])
+_expm1_series = polynomial("expm1_series", lambda: [1 / math.factorial(k + 1) for k in range(10)])
 log1p = primitive(
     "log1p",
     np.log1p,
@@ -100,7 +100,7 @@ def _mills_coefficients() -> Any:
     return np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(scaled, 19))
 
 
-_mills_series = _polynomial("mills_series", _mills_coefficients)
+_mills_series = polynomial("mills_series", _mills_coefficients)
 
 
 def _scaled_tail(a: Any) -> Any:
@@ -140,44 +140,6 @@ log_phi = primitive(
     partials=_log_phi_slope,
     interval=lambda a: (-HUGE if a.finite else -math.inf, 0.0),
     cost=55,
-)
-
-_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
-_stirling = _polynomial("stirling", lambda: [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)])
-_stirling_slope = _polynomial("stirling_slope", lambda: [b / (2 * k) for k, b in enumerate(_BERNOULLI, 1)])
-
-
-def _raised(a: Expr) -> tuple[Any, Any, Any]:
-    """An argument large enough for Stirling's series, with a(a + 1)...(a + 7) and its slope where it was raised."""
-    small, pair = a < 8.0, a * (a + 7.0)
-    low, high = pair * (pair + 12.0), (pair + 6.0) * (pair + 10.0)
-    slope = (2.0 * a + 7.0) * ((2.0 * pair + 12.0) * high + low * (2.0 * pair + 16.0))
-    return where(small, a + 8.0, a), where(small, low * high, 1.0), where(small, slope, 0.0)
-
-
-def _expand_lgamma(a: Expr) -> Any:
-    x, product, _ = _raised(a)
-    inverse = 1.0 / x
-    series = (x - 0.5) * (log(x) - 1.0) + (LOG_SQRT_2PI - 0.5) + inverse * _stirling(inverse * inverse)
-    return series - log(product) + check(a >= 0.0)
-
-
-def _expand_digamma(a: Expr) -> Any:
-    x, product, slope = _raised(a)
-    inverse = 1.0 / x
-    return log(x) - inverse * (0.5 + inverse * _stirling_slope(inverse * inverse)) - slope / product
-
-
-lgamma = primitive(
-    "lgamma",
-    lambda a: np.where(a >= 0, sp.gammaln(a), np.nan),
-    expand=_expand_lgamma,
-    partials=lambda _, a: (digamma(a),),
-    interval=lambda a: (-0.13, HUGE if a.lower > 0 and a.finite else math.inf),
-    cost=55,
-)
-digamma: Operation = primitive(
-    "digamma", sp.psi, expand=_expand_digamma, partials=lambda y, a: differences("digamma", a), cost=40
 )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..expr import HUGE, exp, expm1, floor, lgamma, log, log1p, sqrt, where
+from ..expr import log_rising as log_rising
 from ..expr.intervals import increasing
 from ..expr.primitives import Operation, differences, from_libm, from_scipy, primitive
 from ..expr.transcendental import LOG_SQRT_2PI

@@ -27,7 +27,7 @@ RANGES = [
     (-np.inf, 0),
 ]
 
-TWO = "add sub mul div pow times lt le and or eq max min logaddexp"
+TWO = "add sub mul div pow times lt le and or eq max min logaddexp log_rising"
 TWO += " gammaincinv gammainccinv log_gamma_below log_gamma_above"
 THREE = "where branch betaincinv betainccinv noncentral_t_below nctdtrit log_beta_below"
 ARITY = dict.fromkeys(TWO.split(), 2) | dict.fromkeys(THREE.split(), 3)
@@ -66,7 +66,12 @@ def test_machine_code_agrees_with_numpy(name, lanes):
         compile_rows(stage, 1)(state, None, 0, stage.rows)
     else:
         compile_program([stage])(state)
-    assert_allclose(state[output], _numpy(name, arguments), rtol=1e-12, atol=1e-14 if "gamma" in name else 1e-300)
+    assert_allclose(
+        state[output],
+        _numpy(name, arguments),
+        rtol=1e-12,
+        atol=1e-14 if "gamma" in name or "rising" in name else 1e-300,
+    )
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if PRIMITIVES[name].partials])
