@@ -63,6 +63,10 @@ class ModelError(Exception):
         return "\n".join(filter(None, [self.message, self.span.display() if self.span else "", self.hint]))
 
 
+class DataFault(ModelError):
+    """Data that would be misread or cannot be used, though the model could be run on them."""
+
+
 class OutOfTime(Exception):
     """`max_time` ended a run. Like anything else that ends one early, it has the draws so far, or None, as `fit`."""
 

@@ -79,6 +79,7 @@ class Checkpoint:
                 f"The checkpoint {self.folder} is from another run: {'; '.join(differences)}.",
                 hint="It was not changed. Give this run a path of its own, or read that one with load().",
             )
+        old.check_meaning(recipe.machine.graph)
 
     @property
     def due(self) -> bool:

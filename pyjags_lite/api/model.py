@@ -6,6 +6,7 @@ import math
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -27,10 +28,12 @@ from ..engine.snapshot import Snapshot, snapshot
 from ..errors import ModelError, warn_user
 from ..files import Dataset, load_data
 from ..graph import dag
+from ..graph.overlooked import named, overlooked, spare_columns
+from ..graph.variables import statements_of
 from ..results import Fit
 from ..results.wording import counted
 from ..samplers.cut import has_cuts
-from ..syntax import parse_target
+from ..syntax import parse, parse_target
 from . import arguments
 from .run import Sampled, attended
 
@@ -76,7 +79,7 @@ class Model:
         recipe, loaded = Recipe.first_built(text, name, dataset, dialect, arguments.sampler(sampler), seed)
         self._set_up(recipe, [], n_jobs, progress)
         self.notes = tuple(loaded.notes)
-        for message in filter(None, [*loaded.notes, arguments.unused_data(loaded)]):
+        for message in filter(None, [*loaded.notes, arguments.unused_data(loaded), *overlooked(loaded)]):
             warn_user(message)
         spare = n_chains - len(loaded.inits)
         self._inits = initial or [*map(load_data, loaded.inits[:n_chains]), *[Dataset()] * spare]
@@ -165,6 +168,11 @@ class Model:
         return self._recipe.seed
 
     @property
+    def prior_only(self) -> bool:
+        """Whether no stochastic node is observed, so that draws come from the prior."""
+        return self._recipe.prior_only
+
+    @property
     def n_chains(self) -> int:
         return len(self._resting or self._live)
 
@@ -182,7 +190,13 @@ class Model:
     def state(self) -> list[dict[str, np.ndarray]]:
         """Each chain's unknowns as they stand, in the form that `inits` takes."""
         with self._lock:
-            return [snapshot(chain).values for chain in self._chains]
+            chains = [chain.values for chain in self._resting or map(snapshot, self._live)]
+        # From the text, since a saved model need not be one that can still be built.
+        indexed = {x.name for x in statements_of(parse(self.code).model) if x.relation.target.subscripts}
+        return [
+            {name: x.reshape(() if x.size == 1 and name not in indexed else x.shape).copy() for name, x in each.items()}
+            for each in chains
+        ]
 
     def update(self, n_iter: int, *, max_time: float | None = None, executor: Any = None) -> None:
         """Run `n_iter` iterations a chain and keep nothing. Until the first `sample`, they tune the samplers."""
@@ -232,6 +246,7 @@ class Model:
         """
         old, new = self._recipe, load_data(data)
         new = new.renamed(new.misspelt([name for name, values in old.data.items() if values.ndim]))
+        offered = new
         shapes = {name: values.shape for name, values in new.arrays(old.data).items() if name in old.data}
         if all(math.prod(shape) == 1 == old.data[x].size or shape == old.data[x].shape for x, shape in shapes.items()):
             new = load_data([new, {name: values for name, values in old.data.items() if name not in new.entries}])
@@ -239,7 +254,17 @@ class Model:
         model._build(
             old.text, old.name, new, inits, self.n_chains, seed, self._n_jobs, old.sampler, self._progress, old.dialect
         )
+        model._warn_of_stale_data(offered)
         return model
+
+    def _warn_of_stale_data(self, offered: Dataset) -> None:
+        """After a refit whose new data left the observations as they were, seemingly by mistake."""
+        variables, read = self._machine.graph.variables, set(self._recipe.data)
+        observed = [name for name in sorted(read) if name in variables and variables[name].observed.any()]
+        if offered.entries and read.isdisjoint(offered.entries):
+            warn_user(f"refit uses none of {named(list(offered.entries))}, so the data are as they were.")
+        elif observed and offered.entries.keys().isdisjoint(observed) and (spare := spare_columns(offered, read)):
+            warn_user(f"refit keeps the old {named(observed)}, and does not read the new {named(list(spare))}.")
 
     def graph(self, plates: bool = False) -> networkx.DiGraph:
         """A vertex for each node, or with `plates` for each variable, which is the form that `draw_graph` takes."""
@@ -250,7 +275,9 @@ class Model:
         observed = {nodes.variable.name for nodes in graph.plates}
         data = {name: values + (np.nan if name in observed else 0) for name, values in self._recipe.data.items()}
         try:
-            unfolded = self._recipe.load(data).graph
+            # With no observations to go by, an ambiguous range might be read the other way.
+            dialect = "winbugs" if graph.names.dialect.as_winbugs else self._recipe.dialect
+            unfolded = replace(self._recipe, dialect=dialect).load(data).graph
         except ModelError:  # some observations are needed as sizes or indices
             unfolded = graph
         with self._machine.lock:

@@ -25,9 +25,11 @@ from ..engine.runner import Runner
 from ..engine.snapshot import Snapshot, snapshot
 from ..engine.tally import Tally
 from ..errors import ModelError
+from ..graph.build import names_used
 from ..results import Fit
 from ..results.selection import listed
 from ..results.sims import shaped
+from ..syntax import parse
 from . import arguments
 
 if TYPE_CHECKING:
@@ -173,7 +175,8 @@ class Sampled:
 
     @property
     def defines_deviance(self) -> bool:
-        return DEVIANCE in self.model.code and DEVIANCE in self._machine.graph.variables  # the first builds nothing
+        # From the text alone, since a fit must print even if its model can no longer be built.
+        return DEVIANCE in self.model.code and DEVIANCE in names_used(parse(self.model.code))
 
     def deviance(self) -> np.ndarray:
         return self._evaluated(pointwise.deviance(self._machine)).values[:, :, 0]

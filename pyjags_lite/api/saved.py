@@ -35,7 +35,8 @@ def model_entries(recipe: Recipe) -> Entries:
     settings = {"format": FORMAT, "file": recipe.name, "dialect": recipe.dialect, "sampler": recipe.sampler}
     data = {f"data/{name}": values for name, values in recipe.data.items()}
     data |= {f"generated/{name}": np.asarray(values) for name, values in recipe.generated.items()}
-    return {"model.json": json.dumps(settings | {"seed": recipe.seed}), "model.bug": recipe.text, **data}
+    settings |= {"seed": recipe.seed, "prior_only": recipe.prior_only, "language": recipe.language}
+    return {"model.json": json.dumps(settings), "model.bug": recipe.text, **data}
 
 
 def chain_entries(moment: str, chains: Sequence[Snapshot]) -> Entries:
@@ -101,7 +102,8 @@ class Contents:
     def recipe(self) -> Recipe:
         about, data, generated = self.about("model"), under(self.arrays, "data/"), under(self.arrays, "generated/")
         settings = about["dialect"], about["sampler"], about["seed"]
-        return Recipe(self.texts["model.bug"], about["file"], data, *settings, generated)
+        later = about.get("prior_only", False), about.get("language", 1)
+        return Recipe(self.texts["model.bug"], about["file"], data, *settings, generated, *later)
 
     def chains(self, moment: str) -> list[Snapshot]:
         parts = [(x, under(self.arrays, f"{moment}/{number}/")) for number, x in enumerate(self.about(moment), 1)]

@@ -11,11 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ModelError
+from ..errors import DataFault, ModelError, Span
 from ..files import Dataset, load_data
+from ..graph.build import Graph
 from ..graph.dialect import Loaded, load_graph
+from ..graph.overlooked import has_observations
 from .machine import Machine
 from .settings import building
+
+# Rises when a release gives some text or data another meaning. Version 0.1 had language 1.
+LANGUAGE = 2
 
 
 def stream(seed: int, *purpose: int) -> np.random.Generator:
@@ -31,11 +36,17 @@ def digest(arrays: Mapping[str, np.ndarray]) -> str:
     return hashed.hexdigest()
 
 
+def _outdated(reason: str, span: Span | None = None) -> ModelError:
+    hint = "Its draws can still be read with load(). For anything more, fit the model again."
+    return ModelError(f"An earlier version of pyjags_lite made this run, and {reason}", span, hint)
+
+
 @dataclass(frozen=True, eq=False)
 class Recipe:
     """`name` is the file name that errors show, and `data` holds only what the model reads.
 
-    `generated` is what the model's data block made, which a later build must make again.
+    `generated` is what the model's data block made, which a later build must make again. `prior_only` says that
+    no node is observed, and `language` is the one in which the model was first read.
     """
 
     text: str
@@ -45,6 +56,8 @@ class Recipe:
     sampler: str | dict[str, str]
     seed: int
     generated: dict[str, np.ndarray]
+    prior_only: bool = False
+    language: int = LANGUAGE
 
     @staticmethod
     def first_built(
@@ -55,7 +68,8 @@ class Recipe:
             data = {key: values for key, values in loaded.dataset.arrays(loaded.used).items() if key in loaded.used}
             offered = loaded.graph.names.offered
             generated = {key: offered[key] for key in loaded.used & offered.keys() - data.keys()}
-            recipe = Recipe(text, name, data, dialect, sampler, seed, generated)
+            prior_only = bool(loaded.graph.plates) and not has_observations(loaded.graph)
+            recipe = Recipe(text, name, data, dialect, sampler, seed, generated, prior_only)
             vars(recipe)["_machine"] = Machine(loaded.graph, sampler)
         return recipe, loaded
 
@@ -63,11 +77,20 @@ class Recipe:
         with building():
             return load_graph(self.text, self.name, load_data(data), stream(self.seed), self.dialect)
 
+    def check_meaning(self, graph: Graph) -> None:
+        """Refuse to go on from draws of another model than the text and data now give."""
+        if self.language < LANGUAGE and (changes := graph.names.dialect.changes):
+            raise _outdated(f"its model now means something else: {'; '.join(dict.fromkeys(changes))}.")
+
     @property
     def machine(self) -> Machine:
         """Built when first needed. Of two threads that race to, both get the same one."""
         if "_machine" not in vars(self):
-            graph = self.load(self.data).graph
+            try:
+                graph = self.load(self.data).graph
+            except DataFault as fault:
+                raise _outdated(f"what it accepted is now refused. {fault.message}", fault.span) from None
+            self.check_meaning(graph)
             for name, then in self.generated.items():
                 now = np.asarray(graph.names.offered.get(name, ()))
                 if now.shape != then.shape or not np.allclose(now, then, rtol=1e-9, atol=1e-12, equal_nan=True):
@@ -79,7 +102,7 @@ class Recipe:
 
     @cached_property
     def key(self) -> str:
-        return json.dumps([self.text, digest(self.data), self.dialect, self.sampler, self.seed])
+        return json.dumps([self.text, digest(self.data), self.dialect, self.sampler, self.seed, self.language])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Recipe, tuple(getattr(self, each.name) for each in fields(self))

@@ -8,7 +8,9 @@ from ..errors import ModelError, did_you_mean
 from ..library import DISTRIBUTIONS, find_function, standard_call
 from ..library.declare import Argument, Distribution
 from ..syntax import ast
+from .meanings import distribution_meant
 from .names import Names
+from .poles import Pole
 from .ranges import stretch
 from .words import arguments_words
 
@@ -22,13 +24,14 @@ def distribution_of(names: Names, relation: ast.Stochastic) -> Distribution:
         hint = f"{call.name} is a function: write node <- {call.name}(...)." if find_function(call.name) else ""
         hint = hint or did_you_mean(call.name, DISTRIBUTIONS)
         raise ModelError(f"There is no distribution called {call.name}.", call.span, hint)
-    if DISTRIBUTIONS[call.name].winbugs:
+    distribution = distribution_meant(names.dialect, relation.distribution)
+    if distribution.winbugs:
         names.dialect.allow(call.span, f"the distribution {relation.distribution.name}")
     if call.keywords and names.dialect.name == "jags":
         raise ModelError(
             'Named arguments are NIMBLE\'s, but the dialect is "jags".', call.span, 'Use the dialect "auto".'
         )
-    return DISTRIBUTIONS[call.name]
+    return distribution
 
 
 def parameters_of(scope: Scope, relation: ast.Stochastic, distribution: Distribution) -> tuple[Argument, ...]:
@@ -61,6 +64,8 @@ def parameters_of(scope: Scope, relation: ast.Stochastic, distribution: Distribu
             part = stretch(scope, node) if weights else None
             # Padding would shift the categories of a range that starts later.
             value = part.padded(0.0) if part and part.first.is_(1) else scope.tensor(scope.value(node))
+            if domain.structure == "positive definite":
+                scope.names.poles.append(Pole(scope, call.span, node, value, is_matrix=True))
         else:
             value = scope.scalar(node, f"The {name} of {call.name}")
         values.append(convert(value) if convert else value)

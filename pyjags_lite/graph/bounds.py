@@ -38,7 +38,7 @@ def restricted(scope: Scope, nodes: Nodes, bounds: ast.Bounds) -> Nodes:
             ends[k] = end.settled().reshaped(*nodes.shape).stored()
     if bounds.kind == "I" and not censored and not all(map(_is_fixed, ends)):
         dialect.intervals.append(bounds.span)
-        censored = dialect.name == "winbugs" or dialect.censors or not truncation.can_truncate(nodes.distribution)
+        censored = dialect.as_winbugs or not truncation.can_truncate(nodes.distribution)
     if censored:
         dialect.allow(bounds.span, f"censoring with {bounds.kind}(,)", "In JAGS, T(,) truncates and dinterval censors.")
     # An improper distribution has no normaliser to lose.

@@ -17,10 +17,11 @@ from ..plates.order import CycleError, components, in_order, restrict, spread
 from ..plates.space import Space
 from ..plates.steps import Linked, Stage, addresses_of, touching
 from ..syntax import ast
-from . import bounds, censoring, faults, indices, relations, totals, transformations
-from .layout import Layout, inputs, names_in
+from . import bounds, censoring, faults, indices, islands, poles, relations, totals, transformations
+from .layout import Layout, inputs
 from .names import Dialect, Names
 from .nodes import Nodes, Role
+from .usage import Usage, refuse_spare_columns
 from .variables import Statement, Variable, statements_of
 
 _SHOWN_ON_CYCLE = 12
@@ -81,7 +82,7 @@ def _locate(names: Names, address: int) -> tuple[Variable, int] | None:
 
 def names_used(program: ast.Program) -> set[str]:
     statements = [*statements_of(program.data), *statements_of(program.model)]
-    declared = {name.name for target in program.declarations for name in names_in(*(target.subscripts or ()))}
+    declared = {name.name for target in program.declarations for name in ast.names_in(*(target.subscripts or ()))}
     return declared.union(*({statement.name} | inputs(statement) for statement in statements))
 
 
@@ -89,10 +90,10 @@ def build_graph(
     program: ast.Program, data: Mapping[str, np.ndarray], rng: np.random.Generator, dialect: Dialect | None = None
 ) -> Graph:
     """`rng` serves the data block."""
-    dialect = dialect or Dialect()
+    dialect, usage = dialect or Dialect(), Usage()
     if program.data:
-        data = {**data, **_generated(_build(program.data, program.declarations, data, dialect), rng)}
-    return _build(program.model, program.declarations, data, dialect)
+        data = {**data, **_generated(_build(program.data, program.declarations, data, dialect, usage), rng)}
+    return _build(program.model, program.declarations, data, dialect, usage)
 
 
 def _generated(graph: Graph, rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -110,7 +111,11 @@ def _generated(graph: Graph, rng: np.random.Generator) -> dict[str, np.ndarray]:
 
 
 def _build(
-    block: Sequence[ast.Statement], declarations: Sequence[ast.Target], data: Mapping[str, np.ndarray], dialect: Dialect
+    block: Sequence[ast.Statement],
+    declarations: Sequence[ast.Target],
+    data: Mapping[str, np.ndarray],
+    dialect: Dialect,
+    usage: Usage,
 ) -> Graph:
     statements, declared = list(statements_of(block)), {target.name: target for target in declarations}
     defining = defaultdict(list)
@@ -120,8 +125,8 @@ def _build(
         dependence.add_nodes_from([statement.name, *sorted(inputs(statement))])
         dependence.add_edges_from((name, statement.name) for name in sorted(inputs(statement, sized=data)))
     for name in [name for name in dependence if name in declared]:
-        dependence.add_edges_from((size.name, name) for size in names_in(*(declared[name].subscripts or ())))
-    names = Names(Space(), pending=set(defining), offered=data, dialect=dialect)
+        dependence.add_edges_from((size.name, name) for size in ast.names_in(*(declared[name].subscripts or ())))
+    names = Names(Space(), pending=set(defining), offered=data, dialect=dialect, usage=usage)
     names.counters = {loop.counter for statement in statements for loop in statement.loops}
     for name in (name for name in dependence if name in data):
         given = data[name]
@@ -152,8 +157,9 @@ def _build(
             relations.check_constants(names, statement)
         plates += new
     names.hidden = None
+    refuse_spare_columns(names.variables, usage, dependence)
     plates = totals.solve_nonlinear(names.space, plates)
-    plates = [totals.solve_last_counts(nodes) for nodes in _assign_roles(names.space, plates)]
+    plates = [totals.solve_last_counts(nodes) for nodes in _assign_roles(names, plates)]
     plates = [part for nodes in plates for part in _apart_if_settled(nodes)]
     indices.check(names, plates)
     sampled = [nodes for nodes in plates if nodes.role is Role.SAMPLED]
@@ -161,6 +167,7 @@ def _build(
     remaining = [censoring.absorb(nodes, sampled, censored) for nodes in plates if nodes.role is Role.OBSERVED]
     for nodes in plates:
         faults.check_fixed(names, nodes)
+    poles.check(names, dependence)
     return Graph(
         names,
         statements,
@@ -206,9 +213,9 @@ def _cycle(names: Names, addresses: list[int]) -> ModelError:
     )
 
 
-def _assign_roles(space: Space, plates: list[Nodes]) -> list[Nodes]:
+def _assign_roles(names: Names, plates: list[Nodes]) -> list[Nodes]:
     """Unknowns with no evidence below them are drawn forwards."""
-    needed = space.marks()
+    space, needed = names.space, names.space.marks()
     unknown = [nodes for nodes in plates if nodes.role is not Role.OBSERVED]
     for nodes in plates:
         if nodes.role is Role.OBSERVED:
@@ -218,9 +225,11 @@ def _assign_roles(space: Space, plates: list[Nodes]) -> list[Nodes]:
             evidence = nodes.variable.given[nodes.cells].any(axis=1) | (not nodes.drawable)
             if nodes.censored:
                 evidence[:] = True
-            needed[nodes.addresses[evidence]] = True
+            needed[nodes.addresses[evidence[:, None] & ~islands.free(nodes)]] = True
     steps: list[Linked] = [*space.definitions, *unknown]
     spread(in_order(steps, space.size), needed, backwards=True)
+    for nodes in unknown:
+        islands.hold_idle(names.dialect, nodes, needed)
     result = []
     for nodes in plates:
         informed = needed[nodes.addresses].any(axis=1) | (nodes.role is Role.OBSERVED)

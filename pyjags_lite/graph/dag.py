@@ -12,7 +12,6 @@ from ..errors import ModelError
 from ..plates.steps import Link, addresses_of
 from ..syntax import ast
 from .build import Graph
-from .layout import names_in
 from .variables import Statement, Variable
 
 MOST_NODES, MOST_EDGES = 100_000, 2_000_000
@@ -49,7 +48,7 @@ def _parents(statement: Statement) -> Iterator[tuple[str, str, set[str]]]:
             case ast.Name(name=name) if name not in counters:
                 yield name, name, set()
             case ast.Index(base=ast.Name(name=name)):
-                yield name, node.span.text, {x.name for x in names_in(*node.subscripts)}
+                yield name, node.span.text, {x.name for x in ast.names_in(*node.subscripts)}
                 stack += node.subscripts
             case _:
                 stack += ast.parts(node)

@@ -7,13 +7,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..errors import ModelError, Span
+from ..errors import DataFault, ModelError, Span
 from ..files import Dataset, load_data
 from ..syntax import ast, parse
 from .build import Graph, build_graph, names_used
 from .document import sort_lists
 from .headings import column_names
+from .meanings import calls_as_in_r, is_nimble
 from .names import Dialect
+from .words import others
+
+_PLAIN = "since nothing in the model is particular to WinBUGS"
+_SHARED_NAMES = {
+    True: "trunc rounds down, and dhyper takes (n, m, N, psi)",
+    False: "trunc rounds towards 0, and dhyper takes (n1, n2, m1, psi)",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +37,9 @@ class Loaded:
 
 def load_graph(text: str, name: str, dataset: Dataset, rng: np.random.Generator, dialect: str = "auto") -> Loaded:
     """`name` is the file name that errors show, and `rng` serves the data block."""
-    reading = Dialect(dialect)
-    program = parse(text, name, "winbugs" if dialect == "winbugs" else "jags")
+    reading = Dialect(dialect, as_winbugs=dialect == "winbugs")
+    program = parse(text, name, "winbugs" if reading.as_winbugs else "jags")
+    reading = replace(reading, nimble=dialect == "auto" and is_nimble(program))
     used = names_used(program)
     misspelt = dataset.misspelt(used)
     misspelt = {name: misspelt[name] for name in sorted(misspelt.keys() & column_names(program))} if misspelt else {}
@@ -39,50 +48,97 @@ def load_graph(text: str, name: str, dataset: Dataset, rng: np.random.Generator,
     if program.trailer and (document.data or document.inits):
         reading.allow(program.trailer, "a list after the model", "Move the data and initial values to their own files.")
     data = load_data([dataset, *document.data]).arrays(used)
-    as_winbugs, reason = dialect == "winbugs", "as asked"
     if dialect == "auto":
-        graph, as_winbugs, reason = _either_reading(program, data, rng, reading)
+        graph, reason = _either_reading(program, data, rng, reading)
     else:
-        graph = build_graph(program, data, rng, reading)
+        graph, reason = build_graph(program, data, rng, reading), "as asked"
     notes = [*document.notes]
     if misspelt:
         notes.append(f"Took the column {', '.join(f'{column} as {name}' for name, column in misspelt.items())}.")
-    if program.ambiguous_ranges:
-        meaning = "1:k-1 means 1:(k-1)" if as_winbugs else "1:k-1 means (1:k)-1"
-        notes.append(_note(program.ambiguous_ranges, as_winbugs, reason, meaning))
-    if reading.intervals and dialect == "auto":
-        meaning = "it only restricts the value" if as_winbugs else "it truncates, as T(,) does"
-        notes.append(_note(list(dict.fromkeys(reading.intervals)), as_winbugs, reason, meaning))
-    return Loaded(graph, dataset, used, document.inits, notes)
+    return Loaded(graph, dataset, used, document.inits, notes + _notes(program, graph.names.dialect, reason))
 
 
 def _either_reading(
     program: ast.Program, data: dict[str, np.ndarray], rng: np.random.Generator, reading: Dialect
-) -> tuple[Graph, bool, str]:
-    """The graph, whether it was read as in WinBUGS, and why."""
-    failure = None
+) -> tuple[Graph, str]:
+    """The graph, and why it was read as it was."""
+    ranges = program.ambiguous_ranges
+
+    def as_winbugs() -> Graph:
+        source = (*ranges, *reading.intervals, *reading.shared)[0].source
+        second = replace(reading, as_winbugs=True, changes=[])
+        return build_graph(parse(source.text, source.name, "winbugs"), data, rng, second)
+
+    def evidence() -> str:
+        return f"since the model uses {reading.evidence[0]}"
+
     try:
         graph = build_graph(program, data, rng, reading)
-        if not (reading.evidence and (program.ambiguous_ranges or reading.intervals)):
-            return graph, False, "since nothing in the model is particular to WinBUGS"
-    except ModelError as error:
-        if not program.ambiguous_ranges:
+    except ModelError as failure:
+        if not (ranges or (reading.shared and reading.evidence)):
             raise
-        failure = error
+        try:
+            graph = as_winbugs()
+        except ModelError as error:
+            # A failure at one of these ranges is the first reading's doing, so the second has found the real fault.
+            at_range = (place := failure.span) and any(place.start < x.end and x.start < place.end for x in ranges)
+            raise (error if reading.evidence or at_range else failure) from None
+        if isinstance(failure, DataFault) and not reading.evidence:
+            graph.names.dialect.changes.append(f"{ranges[0].text} is now read as in WinBUGS")
+        return graph, evidence() if reading.evidence else "since the model does not compile otherwise"
+    if reading.evidence and (ranges or reading.intervals):
+        return as_winbugs(), evidence()
+    if not (ranges or (reading.shared and reading.evidence)):
+        return graph, _PLAIN
     try:
-        source = (*program.ambiguous_ranges, *reading.intervals)[0].source
-        graph = build_graph(parse(source.text, source.name, "winbugs"), data, rng, replace(reading, censors=True))
-    except ModelError as error:
-        # A failure at one of these ranges is the first reading's doing, so the second has found the real fault.
-        place = failure.span if failure else None
-        at_range = place and any(place.start < x.end and x.start < place.end for x in program.ambiguous_ranges)
-        raise (error if failure is None or reading.evidence or at_range else failure) from None
-    if reading.evidence:
-        return graph, True, f"since the model uses {reading.evidence[0]}"
-    return graph, True, "since the model does not compile otherwise"
+        other = as_winbugs()
+    except ModelError:
+        return graph, _PLAIN if ranges else "since the model does not compile otherwise"
+    if not ranges:
+        return other, evidence()
+    if not (skipped := _observed_only_in(other, graph)):
+        return graph, _PLAIN
+    if also := _observed_only_in(graph, other):
+        raise DataFault(
+            f"{ranges[0].text} has two readings, and each skips observations that the other reads. JAGS takes 1:k-1 as "
+            f"(1:k)-1, and skips {skipped[0]}.{others(skipped[1])} WinBUGS takes it as 1:(k-1), and skips {also[0]}."
+            f"{others(also[1])}",
+            ranges[0],
+            "Add the brackets that you mean.",
+        )
+    other.names.dialect.changes.append(f"{ranges[0].text} is now read as in WinBUGS, so that {skipped[0]} is observed")
+    return other, f"since JAGS's reading would skip the observed {skipped[0]}"
+
+
+def _observed_only_in(graph: Graph, other: Graph) -> tuple[str, int] | None:
+    """The first element that only `graph` observes, and the number of them in its variable."""
+    for name, variable in graph.variables.items():
+        only = variable.observed.reshape(variable.shape, order="F")
+        if (twin := other.variables.get(name)) and len(twin.shape) == only.ndim:
+            common = tuple(map(slice, np.minimum(variable.shape, twin.shape)))
+            only[common] &= ~twin.observed.reshape(twin.shape, order="F")[common]
+        if len(cells := np.flatnonzero(only.ravel(order="F"))):
+            return variable.element(cells[0]), len(cells)
+    return None
+
+
+def _notes(program: ast.Program, reading: Dialect, reason: str) -> list[str]:
+    notes, as_winbugs = [], reading.as_winbugs
+    if program.ambiguous_ranges:
+        meaning = "1:k-1 means 1:(k-1)" if as_winbugs else "1:k-1 means (1:k)-1"
+        notes.append(_note(program.ambiguous_ranges, as_winbugs, reason, meaning))
+    if reading.intervals and reading.name == "auto":
+        meaning = "it only restricts the value" if as_winbugs else "it truncates, as T(,) does"
+        notes.append(_note(reading.intervals, as_winbugs, reason, meaning))
+    if reading.shared and reading.name == "auto" and (as_winbugs or reading.evidence):
+        notes.append(_note(reading.shared, as_winbugs, reason, _SHARED_NAMES[as_winbugs]))
+    if reading.nimble and (calls := calls_as_in_r(program)):
+        meaning = "it takes the parameters that follow ~, such as a precision, where NIMBLE takes R's, such as an sd"
+        notes.append(_note([call.span for call in calls], False, "though the model is in NIMBLE's style", meaning))
+    return notes
 
 
 def _note(places: Sequence[Span], as_winbugs: bool, reason: str, meaning: str) -> str:
-    first, more = places[0], f" (and {len(places) - 1} more)" * (len(places) > 1)
-    dialect = "WinBUGS" if as_winbugs else "JAGS"
+    first, *rest = dict.fromkeys(places)
+    more, dialect = f" (and {len(rest)} more)" * bool(rest), "WinBUGS" if as_winbugs else "JAGS"
     return f"{first.text} on line {first.line}{more} is read as in {dialect}, {reason}: {meaning}."

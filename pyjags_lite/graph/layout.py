@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,29 +30,14 @@ class Overlap(NamedTuple):
     error: ModelError
 
 
-def names_in(*roots: ast.Expression | None, sized: Container[str] = ()) -> Iterator[ast.Name]:
-    """Those in `sized` are left out where only their size is asked for."""
-    stack = list(roots)
-    while stack:
-        match node := stack.pop():
-            case ast.Name():
-                yield node
-            case ast.Call("length" | "dim", (ast.Name(name),)) if name in sized:
-                pass
-            case ast.Call("length" | "dim", (ast.Index(ast.Name(name), subscripts),)) if name in sized:
-                stack += subscripts
-            case _:
-                stack += ast.parts(node)
-
-
 def inputs(statement: Statement, sized: Container[str] = ()) -> set[str]:
     """The variables that a statement reads."""
     found: set[str] = set()
     counters: set[str] = set()
     for loop in statement.loops:
-        found |= {name.name for name in names_in(loop.values, sized=sized)} - counters
+        found |= {name.name for name in ast.names_in(loop.values, sized=sized)} - counters
         counters.add(loop.counter)
-    read = names_in(*statement.relation.right_side, *(statement.relation.target.subscripts or ()), sized=sized)
+    read = ast.names_in(*statement.relation.right_side, *(statement.relation.target.subscripts or ()), sized=sized)
     return found | ({name.name for name in read} - counters)
 
 

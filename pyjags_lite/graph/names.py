@@ -10,10 +10,12 @@ from ..errors import ModelError, Span
 from ..expr import Expr
 from ..plates.space import Space
 from ..syntax import ast
+from .usage import Usage
 from .variables import Variable
 
 if TYPE_CHECKING:
     from .nodes import Nodes
+    from .poles import Pole
     from .scope import Scope
 
 DIALECTS = ("auto", "jags", "winbugs")
@@ -31,13 +33,17 @@ class Undefined(ModelError):
 class Dialect:
     """`evidence` collects what the model uses that only WinBUGS has.
 
-    `intervals` collects each `I(,)` with fixed parameters and unknown bounds: truncation in JAGS, unless `censors`.
+    `intervals` collects each `I(,)` with fixed parameters and unknown bounds: truncation in JAGS, unless `as_winbugs`.
+    `shared` collects the calls that have two meanings, and `changes` says what version 0.1 took to mean something else.
     """
 
     name: str = "auto"
-    censors: bool = False
+    as_winbugs: bool = False
+    nimble: bool = False  # the text is in NIMBLE's style, and no dialect was asked for
     intervals: list[Span] = field(default_factory=list)
+    shared: list[Span] = field(default_factory=list)
     evidence: list[str] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if self.name not in DIALECTS:
@@ -54,6 +60,15 @@ class Dialect:
             )
         self.evidence.append(what)
 
+    def shares(self, call: Span) -> bool:
+        """Whether a call that JAGS and WinBUGS read differently gets WinBUGS's meaning. NIMBLE sides with JAGS."""
+        if self.nimble:
+            return False
+        self.shared.append(call)
+        if self.as_winbugs:
+            self.changes.append(f"{call.text} now has WinBUGS's meaning")
+        return self.as_winbugs
+
 
 @dataclass
 class Names:
@@ -67,7 +82,9 @@ class Names:
     indices: list[tuple[Scope, ast.Index, int, Expr, Variable]] = field(default_factory=list)  # stochastic ones
     dialect: Dialect = field(default_factory=Dialect)
     hidden: list[Nodes] | None = field(default_factory=list)  # made since the builder last collected them
+    poles: list[Pole] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
 
     def on_trial(self) -> Names:
         """For working out a value that will not become part of the graph."""
-        return replace(self, indices=[], hidden=None)
+        return replace(self, indices=[], hidden=None, poles=[], usage=Usage())

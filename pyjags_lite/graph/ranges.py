@@ -36,7 +36,9 @@ class Stretch:
     def padded(self, padding: float) -> Tensor:
         """The value from 1 to the end of the shortest part, with `padding` outside the range."""
         size = min(self.scope.variable(part.base).shape[k] for part, k in self.parts if isinstance(part.base, ast.Name))
-        whole = self.scope.tensor(self.scope.value(self._widened(self.node, size)))
+        # An element that divides by 0 may lie outside every range that is taken.
+        scope = replace(self.scope, names=replace(self.scope.names, poles=[]))
+        whole = scope.tensor(scope.value(self._widened(self.node, size)))
         inside = (self.last < self.first) | ((self.first >= 1.0) & (self.last <= size))
         return whole.map(
             lambda x, at, first, last, valid: where(valid, where((at >= first) & (at <= last), x, padding), math.nan),

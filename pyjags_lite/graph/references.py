@@ -168,6 +168,7 @@ def _read(scope: Scope, variable: Variable, cells: np.ndarray, rows: np.ndarray,
             fault = "it is missing (NA) in the data"
             hint = f"Fill it in, leave out its row, or give {variable.name} a prior with ~."
         raise ModelError(f"{needed}, but {fault}.{others(len(np.unique(cells[bad])))}", node.span, hint)
+    scope.names.usage.read(variable, cells, scope.rows, not (isinstance(node, ast.Index) and any(node.subscripts)))
     return variable.read(cells)
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import ModelError, did_you_mean
-from ..expr import const, take, where
+from ..expr import Expr, column, const, take, where
 from ..library import DISTRIBUTIONS, LINKS
 from ..plates.tables import expand
 from ..plates.tensor import Tensor, by_shape
@@ -20,7 +20,7 @@ from .names import Names
 from .nodes import Nodes, Role
 from .scope import Scope
 from .subscripts import differing, without_ones
-from .variables import Statement
+from .variables import Statement, Variable
 from .words import at, others, shape_words
 
 
@@ -103,28 +103,43 @@ def _define(
     def define(rows: np.ndarray) -> None:
         value = scope.take(rows).value(node)
         owner, cells = statement.cells.take(rows).flat()
-        if len(bad := np.flatnonzero(variable.given[cells])):
-            element, span = variable.element(cells[bad[0]]), statement.relation.target.span
-            if isinstance(statement.relation, ast.Stochastic):
-                raise ModelError(
-                    f"{element} is observed, but the rest of {span.text} is missing (NA).",
-                    span,
-                    "Write a relation for each element, in a loop.",
-                )
-            raise ModelError(
-                f"{element} is given in the data, but the model computes it with <-.{others(len(bad))}",
-                span,
-                f"Remove {variable.name} from the data, or remove this relation.",
-            )
         if isinstance(value, Tensor):
             _check_fit(scope.take(rows), statement, rows, value, node.span.text)
             value = value.separate().expr
         elif len(cells) > len(rows):
             value = take(value, owner)
-        variable.space.define(variable.addresses[cells], LINKS[link](value) if link else value)
+        value = LINKS[link](value) if link else value
+        if variable.given[cells].any():
+            _give_way(variable, statement, cells, value)
+        variable.space.define(variable.addresses[cells], value)
 
     if len(passes):
         list(by_shape(passes, define))
+
+
+def _give_way(variable: Variable, statement: Statement, cells: np.ndarray, value: Expr) -> None:
+    """Computed cells cannot be data, except among observations, where data that agree with them say nothing more."""
+    assert variable.data is not None
+    clash, span = variable.given[cells], statement.relation.target.span
+    if isinstance(statement.relation, ast.Stochastic):
+        raise ModelError(
+            f"{variable.element(cells[clash][0])} is observed, but the rest of {span.text} is missing (NA).",
+            span,
+            "Write a relation for each element, in a loop.",
+        )
+    if variable.drawn and value.constant:
+        clash &= column(value, len(cells)) != variable.data[cells]
+    if clash.any():
+        raise ModelError(
+            f"{variable.element(cells[clash][0])} is given in the data, but the model computes it with <-."
+            f"{others(clash.sum())}",
+            span,
+            f"Write NA in the cells of {variable.name} that this relation computes, and keep the rest."
+            if variable.drawn
+            else f"Remove {variable.name} from the data, or remove this relation.",
+        )
+    variable.data = variable.data.copy()
+    variable.data[cells], variable.given[cells] = np.nan, False
 
 
 def check_constants(names: Names, statement: Statement) -> None:
@@ -160,7 +175,8 @@ def _nodes(scope: Scope, statement: Statement, passes: np.ndarray, role: Role) -
         raise ModelError(
             f"{distribution.name} gives one number, but {relation.target.span.text} has {shape_words([most])}.",
             relation.target.span,
-            f"Write a loop: for (i in ...) {{ {variable.name}[i] ~ {distribution.name}(...) }}",
+            f"Write a loop: for (i in ...) {{ {variable.name}[i] ~ {distribution.name}(...) }}"
+            + f"\nOr, if {variable.name} is to be estimated, leave it out of the data." * (variable.data is not None),
         )
     if relation.bounds:
         nodes = restricted(scope, nodes, relation.bounds)

@@ -14,8 +14,10 @@ from ..library import DISTRIBUTIONS, find_function, function_names
 from ..plates.tables import classify, expand
 from ..plates.tensor import ShapeError, Tensor
 from ..syntax import ast
+from . import poles
 from .absent import OPENBUGS_FUNCTIONS, R_FUNCTIONS, R_NAMES
 from .causes import causes
+from .meanings import function_meant
 from .names import Names, Undefined, Unsized
 from .node_functions import NODE_FUNCTIONS
 from .ranges import stretch
@@ -33,9 +35,13 @@ class Scope:
     names: Names
     rows: Rows
     trace: list[tuple[Variable, np.ndarray]] | None = None  # collects what is read, to explain a fault
+    within: tuple[tuple[ast.Expression, int], ...] = ()  # the expressions around this one, and its place in each
 
     def take(self, rows: np.ndarray) -> Scope:
         return self if len(rows) == self.rows.count else replace(self, rows=self.rows.take(rows))
+
+    def inside(self, node: ast.Expression, place: int) -> Scope:
+        return Scope(self.names, self.rows, self.trace, (*self.within, (node, place)))
 
     def tensor(self, value: Value) -> Tensor:
         return Tensor.of(self.names.space, value, self.rows.count)
@@ -67,10 +73,12 @@ class Scope:
         if isinstance(node, ast.Name) and node.name in self.rows.counters:
             return const(self.rows.counters[node.name])
         if isinstance(node, ast.Chain):
-            result, left = self.value(node.first), node.first.span
-            for operator, operand in node.rest:
-                span = replace(left, end=operand.span.end)
-                result = self._apply(operator, [result, self.value(operand)], span, [left, operand.span])
+            result, left = self.inside(node, 0).value(node.first), node.first.span
+            for place, (operator, operand) in enumerate(node.rest, 1):
+                span, scope = replace(left, end=operand.span.end), self.inside(node, place)
+                values = [result, scope.value(operand)]
+                result = self._apply(operator, values, span, [left, operand.span])
+                poles.note(scope, operator, span, [node.first, operand], values)
                 left = span
             return result
         with at(node.span):
@@ -149,8 +157,10 @@ class Scope:
             return Tensor(self.names.space, const(dims[first].ravel()), np.full((len(first), 1), dims.shape[1]), which)
         if not find_function(name):
             raise _no_function(node)
-        values = [self.value(argument, _PADDING.get(name)) for argument in arguments]
-        return self._apply(name, values, node.span, [argument.span for argument in arguments])
+        values = [self.inside(node, k).value(argument, _PADDING.get(name)) for k, argument in enumerate(arguments)]
+        result = self._apply(name, values, node.span, [argument.span for argument in arguments])
+        poles.note(self, name, node.span, list(arguments), values)
+        return result
 
     def _apply(self, name: str, values: list[Value], span: Span, spans: list[Span]) -> Value:
         function = find_function(name)
@@ -158,6 +168,7 @@ class Scope:
         if function.winbugs:
             self.names.dialect.allow(span, f"the function {name}")
         _check_arity(name, function.arity, len(values), span)
+        function = function_meant(self.names.dialect, function, span, values)
         arrays = [(x, place) for x, place in zip(values, spans, strict=True) if isinstance(x, Tensor)]
         if function.elementwise and not arrays:
             return const(function.formula(*values))

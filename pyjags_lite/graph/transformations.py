@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import ModelError
 from ..syntax import ast
 from . import relations
-from .layout import Overlap, names_in
+from .layout import Overlap
 from .names import Names
 from .variables import Statement
 
@@ -47,7 +47,7 @@ def _reads_data(names: Names, statement: Statement, defining: Mapping[str, list[
     pending, seen = [statement], {statement.name}
     while pending:
         if isinstance(relation := (statement := pending.pop()).relation, ast.Deterministic):
-            read = {name.name for name in names_in(relation.value)} - {loop.counter for loop in statement.loops}
+            read = {name.name for name in ast.names_in(relation.value)} - {loop.counter for loop in statement.loops}
             if any(name in names.offered for name in read):
                 return True
             pending += [other for name in read - seen for other in defining.get(name, [])]

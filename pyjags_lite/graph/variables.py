@@ -87,6 +87,16 @@ class Variable:
         """The cells that a relation defines."""
         return np.zeros(self.size, dtype=bool)
 
+    @property
+    def drawn(self) -> bool:
+        """Whether it has a `~` relation."""
+        return any(isinstance(statement.relation, ast.Stochastic) for statement in self.statements)
+
+    @property
+    def observed(self) -> np.ndarray:
+        """The cells that have both data and a `~` relation."""
+        return self.given & self.related if self.drawn else np.zeros(self.size, dtype=bool)
+
     @cached_property
     def addresses(self) -> np.ndarray:
         """Plain data get addresses only if a stochastic index or a monitor needs them."""

@@ -29,6 +29,14 @@ def precision(sd: str, variance: str) -> Keywords:
     return {sd: ("tau", _precision), **reciprocal(**{variance: "tau"})}
 
 
+def is_centred(call: ast.Call) -> bool:
+    """Whether a `dcar_normal` sums to zero."""
+    centred = dict(call.keywords).get("zero_mean", ast.Number(0.0, span=call.span))
+    if not isinstance(centred, ast.Number) or centred.value not in (0, 1):
+        raise ModelError("zero_mean must be written as 0 or 1.", centred.span)
+    return bool(centred.value)
+
+
 def standard_call(call: ast.Call) -> ast.Call:
     """The same distribution, with no argument that is left out, switches the support or converts along with another."""
     name, given, named = call.name, list(call.arguments), dict(call.keywords)
@@ -40,10 +48,7 @@ def standard_call(call: ast.Call) -> ast.Call:
         return ast.Call(function, nodes, span=call.span)
 
     if name == "dcar_normal":
-        centred = named.pop("zero_mean", ast.Number(0.0, span=call.span))
-        if not isinstance(centred, ast.Number) or centred.value not in (0, 1):
-            raise ModelError("zero_mean must be written as 0 or 1.", centred.span)
-        name = "car.normal" if centred.value else name
+        named.pop("zero_mean", None)
         adj = named.get("adj", given[0] if given else None)
         if adj and "weights" not in named and len(given) < 2 and len(given) + len(named) == 3:
             named["weights"] = of("/", adj, adj)

@@ -64,16 +64,16 @@ Written with `~`, these let data say what a function of other nodes must equal. 
 
 ## From WinBUGS, OpenBUGS and NIMBLE
 
-`dialect="jags"` refuses these. A name that JAGS also has keeps JAGS's parameters, which differ from OpenBUGS's for
-`dhyper` and `df`.
+`dialect="jags"` refuses these. The tables above give JAGS's meaning of a shared name, and `trunc`, `dhyper` and `df`
+have [another in WinBUGS](dialects.md#texts-with-two-meanings).
 
 {winbugs_functions}
 
 {winbugs_distributions}
 
 In the CAR priors `num[i]` counts the neighbours of area `i`, `adj` lists the neighbours of each area in turn, and
-`weights` or `C` has a number for each entry of `adj`. The data must fix them all. The intrinsic priors sum to 0 over
-the whole map, and are 0 in an area with no neighbours.
+`weights` or `C` has a number for each entry of `adj`. The data must fix them all. WinBUGS's intrinsic priors sum to 0
+over the whole map, and are 0 in an area with no neighbours. NIMBLE's `dcar_normal` leaves such an area free.
 
 ### Named arguments
 

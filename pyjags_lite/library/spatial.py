@@ -21,15 +21,15 @@ from .special import LOG_2, LOG_SQRT_2PI, acos
 _MAP: dict[str, Any] = {"adj": VECTOR, "weights": VECTOR, "num": VECTOR, "winbugs": True}
 
 
-def _islands(adj: Tensor, weights: Tensor, num: Tensor, last: Expr | Tensor) -> Tensor:
-    """In the shape of the value, which for `mv.car` has a row for each row of its precision matrix."""
-    islands = read_map(adj, weights, num).islands
+def islands(adj: Tensor, weights: Tensor, num: Tensor, last: Expr | Tensor) -> Tensor:
+    """Marks on the areas with no neighbours, in the shape of the value. That of `mv.car` has a row a variable."""
+    alone = read_map(adj, weights, num).islands
     rows = square(last, "Omega").shape[0] if isinstance(last, Tensor) else 1
-    return adj.literal(np.tile(islands, (rows, 1))).dropped()
+    return adj.literal(np.tile(alone, (rows, 1))).dropped()
 
 
 def _level(*parameters: Any) -> Tensor:
-    return 0.0 * _islands(*parameters)
+    return 0.0 * islands(*parameters)
 
 
 def _check_map(adj: Tensor, weights: Tensor, num: Tensor, _: Any) -> list[Rule]:
@@ -39,8 +39,8 @@ def _check_map(adj: Tensor, weights: Tensor, num: Tensor, _: Any) -> list[Rule]:
 
 _CENTRED = replace(
     ZERO_SUM,
-    zeros=_islands,
-    ties=lambda x, *parameters: [(~_islands(*parameters) | ~x, "must be 0 in an area with no neighbours")],
+    zeros=islands,
+    ties=lambda x, *parameters: [(~islands(*parameters) | ~x, "must be 0 in an area with no neighbours")],
 )
 _INTRINSIC = _MAP | {"typical": _level, "relations": _check_map}
 
@@ -61,8 +61,11 @@ def car_normal(x: Tensor, adj: Tensor, weights: Tensor, num: Tensor, tau: Expr) 
 
 @distribution("dcar_normal", support=VECTOR, tau=POSITIVE, **_INTRINSIC)
 def car_normal_uncentred(x: Tensor, adj: Tensor, weights: Tensor, num: Tensor, tau: Expr) -> Terms:
-    """NIMBLE's `car.normal`, whose level is left free unless `zero_mean = 1` is given."""
+    """NIMBLE's `car.normal`, whose islands are free, and whose level is too unless `zero_mean = 1` is given."""
     return car_normal.log_density(x, adj, weights, num, tau)
+
+
+CAR_NORMAL_CENTRED = replace(car_normal_uncentred, support=ZERO_SUM)
 
 
 @distribution("car.l1", support=_CENTRED, tau=POSITIVE, **_INTRINSIC)

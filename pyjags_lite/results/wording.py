@@ -36,6 +36,8 @@ def heading(fit: Fit) -> str:
 def verdict(fit: Fit) -> str:
     """One line: whether the chains have converged, what else went wrong, and what to do."""
     sentences = [_convergence(fit)]
+    if fit.model and fit.model.prior_only:
+        sentences.append("No node is observed, so these draws are from the prior.")
     if fit.run.divergences:
         sentences.append(
             f"{counted(fit.run.divergences, 'divergent transition')} may bias the draws:"

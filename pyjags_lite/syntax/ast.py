@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
 from ..errors import Span
@@ -67,6 +68,21 @@ def parts(node: Expression | None) -> tuple[Expression | None, ...]:
         case Chain():
             return node.first, *(operand for _, operand in node.rest)
     return ()
+
+
+def names_in(*roots: Expression | None, sized: Container[str] = ()) -> Iterator[Name]:
+    """Those in `sized` are left out where only their size is asked for."""
+    stack = list(roots)
+    while stack:
+        match node := stack.pop():
+            case Name():
+                yield node
+            case Call("length" | "dim", (Name(name),)) if name in sized:
+                pass
+            case Call("length" | "dim", (Index(Name(name), subscripts),)) if name in sized:
+                stack += subscripts
+            case _:
+                stack += parts(node)
 
 
 @dataclass(frozen=True)

@@ -139,6 +139,7 @@ def test_too_large_a_graph_is_refused(monkeypatch, limit):
         {"y": Y[:9], "x": X[:9], "n": 9},
     ],
 )
+@pytest.mark.filterwarnings("ignore:The data have 20 rows")
 def test_refit_equals_a_new_model(new):
     first = Model(LINE, LINE_DATA, seed=4)
     assert same(first.refit(new).sample(20), Model(LINE, LINE_DATA | new, seed=4).sample(20))

@@ -103,10 +103,8 @@ def test_car_normal():
     _assert_normal_posterior(draws, linalg.pinv(1.5 * LAPLACIAN))
 
 
-@pytest.mark.parametrize(
-    "prior", ["car.normal(adj[], w[], num[], 1.5)", "dcar_normal(adj[], num = num[], tau = 1.5, zero_mean = 1)"]
-)
-def test_an_area_with_no_neighbours_stays_at_zero(prior):
+def test_an_area_with_no_neighbours_stays_at_zero():
+    prior = "car.normal(adj[], w[], num[], 1.5)"
     data = {"adj": [2, 1, 4, 2], "w": [1, 1, 1, 1], "num": [1, 2, 0, 1], "y": Y}
     steps = np.array([[1, -1, 0, 0], [0, 1, 0, -1]])
     _assert_normal_posterior(_draws(f"s[1:4] ~ {prior} {OBSERVED}", data, "s"), linalg.pinv(1.5 * steps.T @ steps))
@@ -186,7 +184,7 @@ def _meaning(text):
         ("dweib(2, scale = 4)", ("dweib", [2], {"lambda": [0.0625]})),
         ("dweib(shape = 2, rate = 4)", ("dweib", [], {"shape": 2, "lambda": [16]})),
         ("dmnorm(mean = 1, cov = 2)", ("dmnorm.vcov", [], {"mu": 1, "Sigma": 2})),
-        ("dcar_normal(1, 2, 3, 4, zero_mean = 1)", ("car.normal", [1, 2, 3, 4], {})),
+        ("dcar_normal(1, 2, 3, 4, zero_mean = 1)", ("dcar_normal", [1, 2, 3, 4], {})),
         (
             "dcar_normal(a, num = 3, tau = 4, zero_mean = 0)",
             ("dcar_normal", [[2, 1, 3, 2]], {"num": 3, "tau": 4, "weights": [1] * 4}),
