@@ -67,7 +67,8 @@ def _law(scope: Scope, call: ast.Call) -> tuple[Nodes, Expr]:
             continue
         if passes.min() < 0:
             raise Ragged(passes < 0)
-        own = replace(scope, rows=statement.rows.take(passes))
+        # The node's own relation is where its divisors are checked.
+        own = replace(scope, names=replace(scope.names, poles=[]), rows=statement.rows.take(passes))
         bounds = bounds_of(own, relation.bounds if relation.bounds and relation.bounds.kind == "T" else None)
         nodes = Nodes(variable, statement, passes, distribution, parameters_of(own, relation, distribution), *bounds)
         return nodes, scope.scalar(call.arguments[1], f"The second argument of {call.name}")
