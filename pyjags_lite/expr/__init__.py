@@ -9,7 +9,7 @@ from .draws import (
     random_poisson,
     random_uniform,
 )
-from .gamma import digamma, lgamma, log_rising
+from .gamma import digamma, lbeta, lgamma, log_rising
 from .node import (
     DUMP,
     HUGE,
@@ -44,4 +44,4 @@ from .primitives import (
     times,
     where,
 )
-from .transcendental import exp, expm1, ilogit, log, log1p, log_phi, logaddexp, phi, softplus, xlogy
+from .transcendental import exp, expm1, ilogit, log, log1mexp, log1p, log_phi, logaddexp, phi, softplus, xlogy

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 import scipy.special as sp
 
-from .node import HUGE, PRIMITIVES, Expr
-from .primitives import Operation, check, differences, primitive, where
+from .node import HUGE, PRIMITIVES, Expr, const
+from .primitives import Operation, check, differences, maximum, minimum, primitive, where
 from .transcendental import LOG_SQRT_2PI, log, log1p, polynomial
+
+MODEST = 1e6
+"""The largest count or shape whose logarithms of factorials can be subtracted, with an error below 1e-8."""
 
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 _stirling = polynomial("stirling", lambda: [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)])
@@ -74,14 +77,26 @@ def _numpy_log_rising(x: Any, n: Any) -> Any:
     return np.where((x >= 0) & (n >= 0) & (x + n <= HUGE), np.where(x < 8.0, small, large), np.nan)
 
 
-def digamma_gap(x: Any, n: Any) -> Any:
-    """digamma(x + n) - digamma(x)."""
+def _expand_digamma_gap(x: Expr, n: Expr) -> Any:
     (a, a_product, a_slope), (b, b_product, b_slope), gap = _raised_pair(x, n)
     over_a, over_b = 1.0 / a, 1.0 / b
     series = [square * _stirling_slope(square) for square in (over_a * over_a, over_b * over_b)]
     share = gap * over_a
     return log1p(share) + 0.5 * share * over_b + (series[0] - series[1]) + (a_slope / a_product - b_slope / b_product)
 
+
+def _numpy_digamma_gap(x: Any, n: Any) -> Any:
+    return const(_expand_digamma_gap(const(x), const(n))).data
+
+
+digamma_gap: Operation = primitive(
+    "digamma_gap",
+    _numpy_digamma_gap,
+    expand=_expand_digamma_gap,
+    partials=lambda _, x, n: differences("digamma_gap", x, n),
+    cost=52,
+)
+"""digamma(x + n) - digamma(x)."""
 
 log_rising = primitive(
     "log_rising",
@@ -93,3 +108,33 @@ log_rising = primitive(
     cost=70,
 )
 """lgamma(x + n) - lgamma(x), the log of x(x + 1)...(x + n - 1), for n >= 0. It is 0 where n is 0, even if x is."""
+
+
+def _numpy_lbeta(a: Any, b: Any) -> Any:
+    return sp.gammaln(np.minimum(a, b)) - _numpy_log_rising(np.maximum(a, b), np.minimum(a, b))
+
+
+lbeta = primitive(
+    "lbeta",
+    _numpy_lbeta,
+    expand=lambda a, b: lgamma(minimum(a, b)) - log_rising(maximum(a, b), minimum(a, b)),
+    partials=lambda _, a, b: (-digamma_gap(a, b), -digamma_gap(b, a)),
+    interval=lambda a, b: (-HUGE, HUGE) if min(a.lower, b.lower) > 0 and (a + b).finite else (-math.inf, math.inf),
+    cost=135,
+)
+"""The log of the beta function."""
+
+
+def lgamma_rest(x: Any) -> Any:
+    """lgamma(x) - x log(x) + x, which is small even where those are huge."""
+    return where(x < MODEST, lgamma(x) - x * (log(x) - 1.0), LOG_SQRT_2PI - 0.5 * log(x) + 1.0 / (12.0 * x))
+
+
+def divergence(count: Any, gap: Any, log_ratio: Any) -> Any:
+    """gap - count * log_ratio, for a mean of count + gap and the log of its ratio to the count.
+
+    This is the deviance term of Loader's (2000) saddle-point form of the Poisson and binomial probabilities.
+    """
+    share = gap / count
+    series = 1 / 2 - share * (1 / 3 - share * (1 / 4 - share * (1 / 5 - share / 6)))
+    return where(abs(share) < 0.003, gap * share * series, gap - count * log_ratio)

@@ -39,6 +39,12 @@ def _simpler_sum(a: Expr, b: Expr) -> Any:
 
 
 def _simpler_difference(a: Expr, b: Expr) -> Any:
+    if b.op in ("add", "sub") and not (last := b.args[1]).constant:
+        # A last term that both sides share cancels, before it can swamp the rest.
+        if a.op == b.op and a.args[1] is last:
+            return a.args[0] - b.args[0]
+        if a is last if b.op == "add" else a.op == "neg" and a.args[0] is last:
+            return -b.args[0]
     return a if b.is_(0) else -b if a.is_(0) else a + b.args[0] if b.op == "neg" else None
 
 

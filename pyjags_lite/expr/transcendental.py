@@ -75,6 +75,37 @@ softplus = primitive(
 """log(1 + exp(x))."""
 
 
+def _expand_log1mexp(a: Expr) -> Any:
+    rest, near = 1.0 - exp(a), a > -0.1
+    lost = exp(a) + (rest - 1.0)  # by rounding the rest
+    return log(where(near, -a * _expm1_series(a), rest)) - where(near, 0.0, lost)
+
+
+def _numpy_log1mexp(a: Any) -> Any:
+    return np.where(a > -math.log(2), np.log(-np.expm1(a)), np.log1p(-np.exp(a)))
+
+
+log1mexp = primitive(
+    "log1mexp",
+    _numpy_log1mexp,
+    expand=_expand_log1mexp,
+    partials=lambda y, a: (-exp(a - y),),
+    interval=lambda a: (-HUGE if a.upper < 0 else -math.inf, 0.0 if a.upper <= 0 else math.inf),
+    cost=42,
+)
+"""log(1 - exp(x))."""
+
+_NEGLIGIBLE = -40.0  # the log of what adds nothing to 1
+primitive(
+    "log_icloglog",
+    lambda a: np.where(a < _NEGLIGIBLE, a, _numpy_log1mexp(-np.exp(a))),
+    expand=lambda a: where(a < _NEGLIGIBLE, a, log1mexp(-exp(a))),
+    partials=lambda y, a: (exp(a - y - exp(a)),),
+    interval=lambda a: (-HUGE if a.finite else -math.inf, 0.0),
+    cost=45,  # and an exponential, which a likelihood needs anyway
+)
+
+
 def _gap(a: Expr, b: Expr) -> Any:
     return where(equal(a, b), 0.0, a - b)  # two impossible alternatives differ by nothing
 

@@ -29,6 +29,10 @@ def _categories(words: str, count: Formula) -> Domain:
     return Domain(f"a whole number from 1 to {words}", 1.0, count, whole=True)
 
 
+def _within(low: Expr, high: Expr, w: Tensor) -> Tensor:
+    return w * ((places(w) > low) & (places(w) <= high))
+
+
 @distribution(
     "dcat",
     support=_categories("the number of weights", lambda w: w.length),
@@ -38,7 +42,8 @@ def _categories(words: str, count: Formula) -> Domain:
     tails=Tails(
         lambda x, w: log((w * (places(w) <= x)).sum()) - log(w.sum()),
         lambda x, w: log((w * (places(w) > x)).sum()) - log(w.sum()),
-        between=lambda uniform, low, high, w: category(w * ((places(w) > low) & (places(w) <= high)), uniform()),
+        between=lambda uniform, low, high, w: category(_within(low, high, w), uniform()),
+        mass=lambda low, high, w: log(_within(low, high, w).sum()) - log(w.sum()),
     ),
     keywords=renamed(prob="w"),
 )
@@ -112,8 +117,16 @@ def _mixed(component: Formula) -> Formula:
     return log_mixture
 
 
+def _component_masses(low: Expr, high: Expr, mu: Tensor, tau: Tensor, w: Tensor) -> Tensor:
+    return log(w) + w.map(lambda m, t, *ends: log_mass(normal, (m, t), *ends), mu, tau, low, high)
+
+
+def _mixture_mass(low: Expr, high: Expr, mu: Tensor, tau: Tensor, w: Tensor) -> Expr:
+    return _component_masses(low, high, mu, tau, w).reduce("logaddexp") - log(w.sum())
+
+
 def _mixture_between(uniform: Callable[[], Expr], low: Expr, high: Expr, mu: Tensor, tau: Tensor, w: Tensor) -> Expr:
-    masses = (log(w) + w.map(lambda m, t, *ends: log_mass(normal, (m, t), *ends), mu, tau, low, high)).stored()
+    masses = _component_masses(low, high, mu, tau, w).stored()
     k = category(exp(masses - masses.reduce("max")), uniform()) - 1.0
     return value_between(normal, (mu.element(k), tau.element(k)), low, high, uniform)
 
@@ -136,7 +149,7 @@ def _mixture_shapes(mu: Tensor, tau: Tensor, w: Tensor) -> list[Rule]:
     relations=_mixture_shapes,
     typical=lambda mu, _, w: mu.element(category(w, const(0.5)) - 1.0),
     draw=_mixture_draw,
-    tails=Tails(_mixed(normal.tails.below), _mixed(normal.tails.above), between=_mixture_between),
+    tails=Tails(_mixed(normal.tails.below), _mixed(normal.tails.above), between=_mixture_between, mass=_mixture_mass),
 )
 def normal_mixture(x: Expr, mu: Tensor, tau: Tensor, w: Tensor) -> Expr:
     """A mixture of `dnorm(mu[k], tau[k])` with weights `w[k] / sum(w)`."""

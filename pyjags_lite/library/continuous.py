@@ -10,11 +10,13 @@ from ..expr import (
     Expr,
     branch,
     exp,
+    expm1,
     floor,
     lgamma,
     log,
     log1p,
     log_phi,
+    log_rising,
     maximum,
     minimum,
     random_beta,
@@ -29,11 +31,13 @@ from ..expr import (
     where,
     xlogy,
 )
+from ..expr.gamma import divergence, lgamma_rest
 from . import special
 from .declare import NON_NEGATIVE, POSITIVE, PROBABILITY, Domain, Formula, distribution
+from .incomplete import log_beta_below, log_gamma_above, log_gamma_below, noncentral_t_below
 from .loops import log_series
 from .nimble import precision, reciprocal, renamed
-from .special import LOG_2, LOG_PI, LOG_SQRT_2PI, lbeta, log1mexp, log_beta_below, log_gamma_above, log_gamma_below
+from .special import LOG_2, LOG_PI, LOG_SQRT_2PI, lbeta, log1mexp
 from .tails import Tails
 
 _SCIPY_REACH = math.log(1e-100)  # its inverses are not reliable much further out
@@ -127,23 +131,23 @@ def log_normal(x: Expr, mu: Expr, tau: Expr) -> Expr:
 def student(x: Expr, mu: Expr, tau: Expr, k: Expr) -> Expr:
     """Student's t with `k` degrees of freedom, centre `mu` and scale `1 / sqrt(tau)`."""
     d = x - mu
-    constant = lgamma(0.5 * (k + 1.0)) - lgamma(0.5 * k) - 0.5 * (log(k) + LOG_PI)
+    constant = log_rising(0.5 * k, 0.5) - 0.5 * (log(k) + LOG_PI)
     return 0.5 * log(tau) - 0.5 * (k + 1.0) * log1p(tau / k * (d * d)) + constant
 
 
 def _moment_term(j: Expr, k: Expr, m: Expr) -> Expr:
-    """A node of the trapezium rule, in log(y), for the integral of y^k exp(-(y - m)^2 / 2) over positive y."""
-    root = sqrt(m * m + 4.0 * (k + 1.0))
-    peak = where(m > 0.0, 0.5 * (m + root), 2.0 * (k + 1.0) / (root - m))
-    step = 0.2 / sqrt(peak * peak + k + 1.0)
-    s = log(peak) + j * step
-    return log(step) + (k + 1.0) * s - 0.5 * (exp(s) - m) ** 2
+    """A node of the trapezium rule, in log(y), for the mean of exp(m y) where y^2 is chi-squared on k + 1 degrees."""
+    half, root = 0.5 * (k + 1.0), sqrt(k + 1.0)
+    peak = special.asinh(0.5 * m / root)  # as log(y / root)
+    step = 0.2 / (root * sqrt(1.0 + exp(2.0 * peak)))
+    s = peak + j * step
+    return log(2.0 * step) + m * root * exp(s) - divergence(half, half * expm1(2.0 * s), 2.0 * s) - lgamma_rest(half)
 
 
 _log_moment = log_series("log_normal_moment", _moment_term)
 _NONCENTRAL_T = Tails(
-    lambda t, k, delta: log(special.noncentral_t_below(k, delta, t)),
-    lambda t, k, delta: log(special.noncentral_t_below(k, -delta, -t)),
+    lambda t, k, delta: log(noncentral_t_below(k, delta, t)),
+    lambda t, k, delta: log(noncentral_t_below(k, -delta, -t)),
     lambda p, q, k, delta: branch(p < q, special.nctdtrit(k, delta, exp(p)), -special.nctdtrit(k, -delta, exp(q))),
 )
 
@@ -160,10 +164,8 @@ _NONCENTRAL_T = Tails(
 )
 def noncentral_t(x: Expr, mu: Expr, tau: Expr, k: Expr) -> Expr:
     """Noncentral t: a `dnorm(mu, tau)` divided by the square root of a `dchisqr(k)` over `k`."""
-    square = tau * x * x + k
-    constant = 0.5 * (k * log(k) + log(tau) - LOG_PI - (k - 1.0) * LOG_2) - lgamma(0.5 * k)
-    moment = _log_moment(-250.0, 50.0, k, mu * tau * x / sqrt(square))
-    return constant - 0.5 * (k * tau * mu * mu / square + (k + 1.0) * log(square)) + moment
+    moment = _log_moment(-250.0, 50.0, k, mu * tau * x / sqrt(tau * x * x + k))
+    return student.log_density(x, 0.0, tau, k) - 0.5 * tau * mu * mu + moment
 
 
 _SCALED_LOGISTIC, _SCALED_LAPLACE = _located(LOGISTIC, _first), _located(_LAPLACE, _first)
@@ -345,7 +347,9 @@ def _random_f(n: Any, m: Any) -> Expr:
 )
 def snedecor(x: Expr, n: Expr, m: Expr) -> Expr:
     """F, with `n` and `m` degrees of freedom."""
-    return 0.5 * n * log(n / m) + xlogy(0.5 * n - 1.0, x) - 0.5 * (n + m) * log1p(x * n / m) - lbeta(0.5 * n, 0.5 * m)
+    ratio = log(n) - log(m)
+    odds = ratio + log(x)
+    return ratio - times(0.5 * n - 1.0, softplus(-odds)) - (0.5 * m + 1.0) * softplus(odds) - lbeta(0.5 * n, 0.5 * m)
 
 
 @distribution(

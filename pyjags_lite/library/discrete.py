@@ -7,7 +7,9 @@ import math
 from ..expr import (
     Expr,
     const,
+    exp,
     floor,
+    ilogit,
     lgamma,
     log,
     log1p,
@@ -22,14 +24,86 @@ from ..expr import (
     where,
     xlogy,
 )
-from .declare import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, Domain, Formula, distribution
+from ..expr.rewrites import stabilised
+from .declare import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, Distribution, Domain, Formula, distribution
+from .incomplete import log_beta_below, log_gamma_above, log_gamma_below
 from .loops import log_series
 from .nimble import renamed
-from .special import lbeta, lchoose, log_beta_below, log_gamma_above, log_gamma_below
+from .special import lchoose, log_multichoose
 from .tails import Tails
-from .truncation import value_between
+from .truncation import from_areas, value_between
 
+_FARTHEST = 700.0  # a log of odds or of a mean, whose exponential is still a number
+_OVERWHELMING = 1e4  # a ratio of a mean to an upper bound, beyond which only the top two counts matter
 _UP_TO_N = Domain("a whole number from 0 to n", 0.0, lambda *parameters: parameters[-1], whole=True)
+
+
+def _logs(successes: Expr | float, failures: Expr | float, p: Expr) -> Expr:
+    """The log probability of one sequence of trials."""
+    return stabilised(xlogy(successes, p) + times(failures, log1p(-p)))
+
+
+def _log_odds(p: Expr) -> Expr:
+    return stabilised(log(p) - log1p(-p))
+
+
+def _tame_probability(p: Expr, least: Expr | float = -_FARTHEST, most: Expr | float = _FARTHEST) -> Expr:
+    """The probability with its log odds kept within limits."""
+    return ilogit(minimum(maximum(_log_odds(p), least), most))
+
+
+def _mass_with_limits(
+    dist: Distribution, low: Expr, high: Expr, parameters: tuple[Expr, ...], leading: Formula, tame: Formula
+) -> Expr:
+    """The log probability of (low, high], even where the first parameter is so extreme that one end has it all.
+
+    `leading(rest, first, last, *parameters)` adds to `rest` the part that then grows without limit. It ends as the
+    density does, so that the two cancel exactly. The rest has reached its limit at `tame(last, *parameters)`, and is
+    computed there.
+    """
+    first, last = maximum(low + 1.0, 0.0), minimum(high, dist.support.bounds(*parameters)[1])
+    tamed = (tame(last, *parameters), *parameters[1:])
+    rest = from_areas(dist, tamed, low, high) - leading(0.0, first, last, *tamed)
+    return leading(where(last < first, -math.inf, rest), first, last, *parameters)
+
+
+def _if_bounded(last: Expr, value: Expr) -> Expr:
+    """Linear in the value, so that it can cancel."""
+    return times(last < math.inf, value)
+
+
+def _piling_up(first: Expr, last: Expr, mean: Expr) -> Expr:
+    """How much more likely a large mean makes the top two counts than the first, but for a constant."""
+    return times(_if_bounded(last, last - first), stabilised(log1p(mean))) + _if_bounded(last, first / (1.0 + mean))
+
+
+def _binomial_mass(low: Expr, high: Expr, *parameters: Expr) -> Expr:
+    def leading(rest: Expr, first: Expr, last: Expr, p: Expr, n: Expr) -> Expr:
+        return rest + _logs(first, n - last, p)
+
+    return _mass_with_limits(binomial, low, high, parameters, leading, lambda _, p, n: _tame_probability(p))
+
+
+def _poisson_mass(low: Expr, high: Expr, *parameters: Expr) -> Expr:
+    def leading(rest: Expr, first: Expr, last: Expr, mean: Expr) -> Expr:
+        return rest + xlogy(first, mean) + _piling_up(first, last, mean) - _if_bounded(last, mean)
+
+    def tame(last: Expr, mean: Expr) -> Expr:
+        return minimum(maximum(mean, math.exp(-_FARTHEST)), _OVERWHELMING * (last + 1.0))
+
+    return _mass_with_limits(poisson, low, high, parameters, leading, tame)
+
+
+def _negative_binomial_mass(low: Expr, high: Expr, *parameters: Expr) -> Expr:
+    def leading(rest: Expr, first: Expr, last: Expr, p: Expr, r: Expr) -> Expr:
+        rest += _piling_up(first, last, r * stabilised(1.0 - p))
+        return rest + _logs(0.0, first, p) + _logs(_if_bounded(last, r), 0.0, p)
+
+    def tame(last: Expr, p: Expr, r: Expr) -> Expr:
+        excess = log(r) - log(_OVERWHELMING * (last + 1.0))
+        return _tame_probability(p, where(excess > 0.0, excess, -_FARTHEST), maximum(log(r) + 40.0, _FARTHEST))
+
+    return _mass_with_limits(negative_binomial, low, high, parameters, leading, tame)
 
 
 @distribution(
@@ -43,7 +117,7 @@ _UP_TO_N = Domain("a whole number from 0 to n", 0.0, lambda *parameters: paramet
 )
 def bernoulli(x: Expr, p: Expr) -> Expr:
     """Bernoulli: 1 with probability `p`."""
-    return xlogy(x, p) + times(1.0 - x, log1p(-p))
+    return _logs(x, 1.0 - x, p)
 
 
 @distribution(
@@ -55,14 +129,15 @@ def bernoulli(x: Expr, p: Expr) -> Expr:
     typical=lambda p, n: floor(n * p + 0.5),
     draw=random_binomial,
     tails=Tails(
-        lambda x, p, n: log_beta_below(n - x, x + 1.0, (1.0 - p) / p),
-        lambda x, p, n: log_beta_below(x + 1.0, n - x, p / (1.0 - p)),
+        lambda x, p, n: log_beta_below(n - x, x + 1.0, exp(-_log_odds(p))),
+        lambda x, p, n: log_beta_below(x + 1.0, n - x, exp(_log_odds(p))),
+        mass=_binomial_mass,
     ),
     keywords=renamed(prob="p", size="n"),
 )
 def binomial(x: Expr, p: Expr, n: Expr) -> Expr:
     """Binomial: successes in `n` trials. The probability comes first."""
-    return xlogy(x, p) + times(n - x, log1p(-p)) + lchoose(n, x)
+    return _logs(x, n - x, p) + lchoose(n, x)
 
 
 @distribution(
@@ -71,11 +146,15 @@ def binomial(x: Expr, p: Expr, n: Expr) -> Expr:
     lambda_=NON_NEGATIVE,
     typical=floor,
     draw=random_poisson,
-    tails=Tails(lambda x, mean: log_gamma_above(x + 1.0, mean), lambda x, mean: log_gamma_below(x + 1.0, mean)),
+    tails=Tails(
+        lambda x, mean: log_gamma_above(x + 1.0, mean),
+        lambda x, mean: log_gamma_below(x + 1.0, mean),
+        mass=_poisson_mass,
+    ),
 )
 def poisson(x: Expr, lambda_: Expr) -> Expr:
     """Poisson, with mean `lambda`."""
-    return xlogy(x, lambda_) - lambda_ - lgamma(x + 1.0)
+    return xlogy(x, lambda_) - lgamma(x + 1.0) - lambda_
 
 
 @distribution(
@@ -84,22 +163,22 @@ def poisson(x: Expr, lambda_: Expr) -> Expr:
     support=COUNT,
     p=Domain("above 0 and at most 1", 0.0, 1.0, open_below=True),
     r=NON_NEGATIVE,
-    typical=lambda p, r: floor(r * (1.0 - p) / p),
-    draw=lambda p, r: random_poisson(random_gamma(r) * (1.0 - p) / p),
+    typical=lambda p, r: floor(r * stabilised(1.0 - p) / p),
+    draw=lambda p, r: random_poisson(random_gamma(r) * stabilised(1.0 - p) / p),
     tails=Tails(
-        lambda x, p, r: where(r > 0.0, log_beta_below(r, x + 1.0, p / (1.0 - p)), 0.0),
-        lambda x, p, r: where(r > 0.0, log_beta_below(x + 1.0, r, (1.0 - p) / p), -math.inf),
+        lambda x, p, r: where(r > 0.0, log_beta_below(r, x + 1.0, exp(_log_odds(p))), 0.0),
+        lambda x, p, r: where(r > 0.0, log_beta_below(x + 1.0, r, exp(-_log_odds(p))), -math.inf),
+        mass=_negative_binomial_mass,
     ),
     keywords=renamed(prob="p", size="r"),
 )
 def negative_binomial(x: Expr, p: Expr, r: Expr) -> Expr:
     """Negative binomial: failures before success number `r`, with mean `r * (1 - p) / p`."""
-    ways = where(r > 0.0, lgamma(x + r) - lgamma(r), where(x > 0.0, -math.inf, 0.0))
-    return r * log(p) + times(x, log1p(-p)) + ways - lgamma(x + 1.0)
+    return log_multichoose(r, x) + _logs(0.0, x, p) + _logs(r, 0.0, p)
 
 
 def _beta_binomial(x: Expr, a: Expr, b: Expr, n: Expr) -> Expr:
-    return lchoose(n, x) + lbeta(x + a, n - x + b) - lbeta(a, b)
+    return log_multichoose(a, x) + log_multichoose(b, n - x) - log_multichoose(a + b, n)
 
 
 _beta_binomial_sum = log_series("log_betabin_sum", _beta_binomial)
@@ -117,6 +196,7 @@ _beta_binomial_sum = log_series("log_betabin_sum", _beta_binomial)
     tails=Tails(
         lambda x, a, b, n: _beta_binomial_sum(0.0, minimum(x, n), a, b, n),
         lambda x, a, b, n: _beta_binomial_sum(maximum(x + 1.0, 0.0), n, a, b, n),
+        mass=lambda low, high, a, b, n: _beta_binomial_sum(maximum(low + 1.0, 0.0), minimum(high, n), a, b, n),
     ),
 )
 def beta_binomial(x: Expr, a: Expr, b: Expr, n: Expr) -> Expr:

@@ -17,6 +17,7 @@ from ..expr import (
     lgamma,
     log,
     log1p,
+    log_rising,
     maximum,
     random_exponential,
     random_gamma,
@@ -194,7 +195,7 @@ def multivariate_normal_covariance(x: Tensor, mu: Tensor, Sigma: Tensor) -> Term
 def multivariate_t(x: Tensor, mu: Tensor, Omega: Tensor, k: Expr) -> Terms:
     """Multivariate t with `k` degrees of freedom, centre `mu` and scale matrix `inverse(Omega)`."""
     n, distance = mu.length, (square(Omega) * outer(_gaps(x, mu))).sum()
-    constant = lgamma(0.5 * (k + n)) - lgamma(0.5 * k) - 0.5 * n * (log(k) + LOG_PI)
+    constant = log_rising(0.5 * k, 0.5 * n) - 0.5 * n * (log(k) + LOG_PI)
     return 0.5 * logdet(Omega) + constant, -0.5 * (k + n) * log1p(distance / k)
 
 

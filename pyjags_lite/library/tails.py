@@ -26,7 +26,8 @@ class Tails:
     `quantile(log_below, log_above, *parameters)` should trust the smaller of its two areas. It is good for log areas
     above `reach`; beyond that, or without it, quantiles are searched for. Array parameters cannot be searched over, so
     they need `between(uniform, lower, upper, *parameters)`, which turns calls of `uniform()` into a value in
-    (lower, upper].
+    (lower, upper]. `mass(lower, upper, *parameters)` is the log probability of (lower, upper], where there is a better
+    way to it than subtracting two areas.
     """
 
     below: Formula
@@ -34,6 +35,7 @@ class Tails:
     quantile: Formula | None = None
     reach: float = -math.inf
     between: Formula | None = None
+    mass: Formula | None = None
 
     @staticmethod
     def from_cdf(cdf: Formula) -> Tails:

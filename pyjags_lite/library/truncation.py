@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from ..expr import Expr, const, floor, log, log1p, logaddexp, maximum, minimum, random_uniform, where
+from ..expr import Expr, const, floor, log, log1p, logaddexp, maximum, minimum, random_uniform, sqrt, where
 from .declare import Argument, Distribution, nudged
 from .special import ceiling, log1mexp
 from .tails import log_above, log_below, quantile
 
 Bound = Expr | None
+_SLIVER = 1e-8  # a share of a tail so small that subtracting two areas would lose half its digits
 
 
 def can_truncate(dist: Distribution) -> bool:
@@ -32,6 +33,13 @@ def _ends(dist: Distribution, parameters: Sequence[Argument], lower: Bound, uppe
 def log_mass(dist: Distribution, parameters: Sequence[Argument], lower: Bound, upper: Bound) -> Expr:
     """The log probability of lying between the bounds."""
     low, high = _half_open(dist, lower, upper)
+    if dist.tails.mass:
+        return dist.tails.mass(low, high, *parameters)
+    return from_areas(dist, parameters, low, high)
+
+
+def from_areas(dist: Distribution, parameters: Sequence[Argument], low: Expr, high: Expr) -> Expr:
+    """The log probability of (low, high], from the tail areas."""
     before, after = log_below(dist, low, *parameters), log_above(dist, high, *parameters)
     if after.is_(-math.inf):
         return log_above(dist, low, *parameters)
@@ -40,7 +48,24 @@ def log_mass(dist: Distribution, parameters: Sequence[Argument], lower: Bound, u
     # Subtract within the smaller tail, where the areas keep their digits.
     up_to, beyond = log_below(dist, high, *parameters), log_above(dist, low, *parameters)
     whole, part = minimum(up_to, beyond), where(up_to < beyond, before, after)
-    return where(whole <= part, -math.inf, whole + log1mexp(part - whole))
+    mass = where(whole <= part, -math.inf, whole + log1mexp(part - whole))
+    if dist.support.whole:
+        return mass
+    return where((abs(whole - part) < _SLIVER) & (low < high), _sliver(dist, parameters, low, high), mass)
+
+
+def _sliver(dist: Distribution, parameters: Sequence[Argument], low: Expr, high: Expr) -> Expr:
+    """The midpoint rule on the support's unbounded scale, where a very wide distribution is flat."""
+    width = high - low
+    if dist.support.lower != 0.0:
+        middle, weight = low + 0.5 * width, width
+    elif dist.support.upper != 1.0:
+        middle = sqrt(low) * sqrt(high)
+        weight = middle * log1p(width / low)
+    else:
+        middle = 1.0 / (1.0 + sqrt((1.0 - low) / low) * sqrt((1.0 - high) / high))
+        weight = middle * (1.0 - middle) * (log1p(width / low) + log1p(width / (1.0 - high)))
+    return dist.log_density(middle, *parameters) + log(weight)
 
 
 def value_between(

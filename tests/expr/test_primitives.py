@@ -27,7 +27,7 @@ RANGES = [
     (-np.inf, 0),
 ]
 
-TWO = "add sub mul div pow times lt le and or eq max min logaddexp log_rising"
+TWO = "add sub mul div pow times lt le and or eq max min logaddexp log_rising lbeta digamma_gap"
 TWO += " gammaincinv gammainccinv log_gamma_below log_gamma_above"
 THREE = "where branch betaincinv betainccinv noncentral_t_below nctdtrit log_beta_below"
 ARITY = dict.fromkeys(TWO.split(), 2) | dict.fromkeys(THREE.split(), 3)
@@ -35,7 +35,7 @@ PIECES = ("_series", "stirling", "stirling_slope", "log1p_unit")  # valid only i
 SERIES = 20_000  # the cost from which a primitive is a series or a search, tested through its distribution
 NAMES = [n for n, p in PRIMITIVES.items() if not p.random and not n.endswith(PIECES) and p.cost < SERIES]
 ASSUMPTIONS = {"moderate"}  # its interval is what its caller takes for granted
-POSITIVE_ONLY = {"digamma"}  # the slope of lgamma, which is undefined elsewhere
+POSITIVE_ONLY = {"digamma", "digamma_gap"}  # the slopes of lgamma, which is undefined elsewhere
 
 
 def _grid(name, values):
@@ -70,7 +70,7 @@ def test_machine_code_agrees_with_numpy(name, lanes):
         state[output],
         _numpy(name, arguments),
         rtol=1e-12,
-        atol=1e-14 if "gamma" in name or "rising" in name else 1e-300,
+        atol=1e-14 if "gamma" in name or name in ("log_rising", "lbeta") else 1e-300,
     )
 
 
