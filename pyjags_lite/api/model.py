@@ -79,7 +79,9 @@ class Model:
         recipe, loaded = Recipe.first_built(text, name, dataset, dialect, arguments.sampler(sampler), seed)
         self._set_up(recipe, [], n_jobs, progress)
         self.notes = tuple(loaded.notes)
-        for message in filter(None, [*loaded.notes, arguments.unused_data(loaded), *overlooked(loaded)]):
+        for message in filter(
+            None, [*loaded.notes, arguments.unused_data(loaded), *loaded.graph.warnings, *overlooked(loaded)]
+        ):
             warn_user(message)
         spare = n_chains - len(loaded.inits)
         self._inits = initial or [*map(load_data, loaded.inits[:n_chains]), *[Dataset()] * spare]

@@ -41,6 +41,7 @@ class Graph:
     informative: list[Nodes]
     censored: np.ndarray  # the addresses that those bounds are on
     dependence: nx.DiGraph  # between variables
+    warnings: list[str]
 
     @property
     def space(self) -> Space:
@@ -167,7 +168,7 @@ def _build(
     remaining = [censoring.absorb(nodes, sampled, censored) for nodes in plates if nodes.role is Role.OBSERVED]
     for nodes in plates:
         faults.check_fixed(names, nodes)
-    poles.check(names, dependence)
+    warnings = poles.check(names, dependence)
     return Graph(
         names,
         statements,
@@ -175,6 +176,7 @@ def _build(
         sampled + [nodes for nodes in remaining if nodes],
         np.concatenate(censored),
         dependence,
+        warnings,
     )
 
 

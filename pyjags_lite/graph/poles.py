@@ -11,9 +11,11 @@ import networkx as nx
 import numpy as np
 
 from ..errors import DataFault, Span
-from ..expr import TINY, Expr, column, const
+from ..expr import TINY, Expr, column, const, references, substitute, where
 from ..library import DISTRIBUTIONS
-from ..plates.tables import groups
+from ..plates.space import Space
+from ..plates.steps import link, touching
+from ..plates.tables import Cells, groups
 from ..plates.tensor import Tensor, by_shape
 from ..syntax import ast
 from .causes import causes
@@ -66,22 +68,46 @@ def _reaches_zero(value: Value) -> bool:
     return (x := _elements(value)).lower <= 0 <= x.upper
 
 
-def check(names: Names, dependence: nx.DiGraph) -> None:
-    if not names.poles:
-        return
-    first = GenericPoint(names.space)
+def check(names: Names, dependence: nx.DiGraph) -> list[str]:
+    """Raise for a pole that is reached, and return a warning for each that some values of the unknowns may reach."""
+    first, warnings = GenericPoint(names.space), []
     for pole in names.poles:
-        tensor = pole.scope.tensor(pole.value)
-        if tensor.choice is not None:  # an unknown picks it, and may keep away
-            continue
+        written = pole.scope.tensor(pole.value)
+        tensor = written if pole.is_matrix else replace(written, expr=_picking_zero(names.space, written))
         find = _singular if pole.is_matrix else _zeros
         faulty = find(tensor, first)
         for seed in range(1, 1 + _MORE_POINTS * (not tensor.expr.constant)):
             if faulty.any():
                 faulty &= find(tensor, GenericPoint(names.space, seed, _DECADES))
-        if faulty.any() and len(rows := _rows_that_matter(pole, replace(tensor, expr=_marks(faulty)))):
+        if not faulty.any():
+            continue
+        picked = tensor.choice is not None or tensor.expr is not written.expr
+        marks = _in_any_option(tensor, faulty) if tensor.choice is not None else replace(tensor, expr=_marks(faulty))
+        rows = _rows_that_matter(pole, marks, surely=True)
+        # A table may hold zeros that its index never reaches, but hardly another kind of singular matrix.
+        if len(rows) and (not picked or (pole.is_matrix and _at(first, tensor).numbers[faulty].any())):
             raise _error(pole, rows, dependence)
+        if len(rows := rows if picked else _rows_that_matter(pole, marks, surely=False)):
+            warnings.append(f"For some values of the unknowns, {_error(pole, rows, dependence).message}")
     names.poles.clear()
+    return warnings
+
+
+def _picking_zero(space: Space, tensor: Tensor) -> Expr:
+    """The elements, where their one stochastic index picks a 0 if it can."""
+    picks = [x for x in references(tensor.expr) if x.op == "pick"]
+    if len(picks) != 1 or not (zero := space.known & (space.values == 0))[picks[0].data].any():
+        return tensor.expr
+    rows = int(tensor.sizes.sum())
+    return substitute(
+        tensor.expr, {picks[0]: where(_marks(touching([link(picks[0], rows)], zero, rows)), 0.0, picks[0])}
+    )
+
+
+def _in_any_option(tensor: Tensor, faulty: np.ndarray) -> Tensor:
+    """A mark for each row whose stochastic index can pick a faulty value."""
+    options = Cells(np.arange(len(faulty)), tensor.starts[tensor.which], tensor.sizes[tensor.which] * tensor.options)
+    return Tensor.of(tensor.space, _marks(options.any(faulty)), tensor.rows)
 
 
 def _marks(marked: np.ndarray) -> Expr:
@@ -131,13 +157,13 @@ def _ill_conditioned(matrices: np.ndarray) -> np.ndarray:
     return bad
 
 
-def _rows_that_matter(pole: Pole, faulty: Tensor) -> np.ndarray:
-    """Those whose fault is in a branch that is surely taken, and is not multiplied by 0."""
+def _rows_that_matter(pole: Pole, faulty: Tensor, surely: bool) -> np.ndarray:
+    """Those whose fault is in a branch that is `surely` taken, or else may be, and is not multiplied by 0."""
     names = pole.scope.names.on_trial()
 
     def mattering(rows: np.ndarray) -> np.ndarray:
         scope, live = replace(pole.scope, names=names).take(rows), faulty.take(rows)
-        for mask in _conditions(pole, scope, rows):
+        for mask in _conditions(pole, scope, rows, surely):
             fits = (mask.sizes == 1).all() or np.array_equal(mask.sizes[mask.which], live.sizes[live.which])
             fits = fits and not (pole.is_matrix and (mask.sizes > 1).any())
             live = live.flattened() & (mask.flattened() if fits else mask.reduce("max"))
@@ -147,21 +173,21 @@ def _rows_that_matter(pole: Pole, faulty: Tensor) -> np.ndarray:
     return np.sort(np.concatenate(list(by_shape(rows, mattering)))) if len(rows) else rows
 
 
-def _conditions(pole: Pole, scope: Scope, rows: np.ndarray) -> Iterator[Tensor]:
+def _conditions(pole: Pole, scope: Scope, rows: np.ndarray, surely: bool) -> Iterator[Tensor]:
     """Marks, each of which must be on for the pole to be reached."""
 
     def marks(value: Value, test: Callable[[Values], np.ndarray]) -> Tensor:
         tensor = scope.tensor(value).settled()
         return replace(tensor, expr=_marks(test(_at(GenericPoint(tensor.space), tensor))))
 
-    def surely(value: Value, test: Callable[[np.ndarray], np.ndarray]) -> Tensor:
-        return marks(value, lambda x: x.fixed & test(x.numbers))
+    def holding(value: Value, test: Callable[[np.ndarray], np.ndarray]) -> Tensor:
+        return marks(value, lambda x: np.where(x.fixed, test(x.numbers), not surely))
 
     if pole.exponent is not None:
-        yield surely(pole.scope.tensor(pole.exponent).take(rows), lambda x: x < 0)
+        yield marks(pole.scope.tensor(pole.exponent).take(rows), lambda x: x.fixed & (x.numbers < 0))
     for node, place in pole.scope.within:
         if isinstance(node, ast.Call) and node.name == "ifelse" and place > 0:
-            yield surely(scope.value(node.arguments[0], 0.0), (lambda x: x != 0) if place == 1 else (lambda x: x == 0))
+            yield holding(scope.value(node.arguments[0], 0.0), (lambda x: x != 0) if place == 1 else (lambda x: x == 0))
         for factor in _factors(node, place):
             yield marks(scope.value(factor, 0.0), lambda x: x.numbers != 0)
 
@@ -178,10 +204,10 @@ def _factors(node: ast.Expression, place: int) -> list[ast.Expression]:
 
 
 def _error(pole: Pole, rows: np.ndarray, dependence: nx.DiGraph) -> DataFault:
-    scope, text, where = pole.scope, pole.node.span.text, pole.scope.rows.where(rows[0])
+    scope, text, when = pole.scope, pole.node.span.text, pole.scope.rows.where(rows[0])
     if not pole.is_matrix:
         return DataFault(
-            f"{pole.span.text} divides by 0{where}, since {text} is 0.{causes(scope, pole.node, rows[0])}"
+            f"{pole.span.text} divides by 0{when}, since {text} is 0.{causes(scope, pole.node, rows[0])}"
             f"{others(len(rows))}",
             pole.span,
             "Correct the data, or keep the division from those rows, as in ifelse(n > 0, x / n, 0).",
@@ -191,7 +217,7 @@ def _error(pole: Pole, rows: np.ndarray, dependence: nx.DiGraph) -> DataFault:
     arrays = sorted(name for name in behind if np.size(scope.names.offered.get(name, 0)) > 1)
     source = f" It comes from {', '.join(arrays)} in the data." if arrays else ""
     return DataFault(
-        f"{pole.span.text} needs a matrix that can be inverted, but {text} is singular{where}, or within rounding of "
+        f"{pole.span.text} needs a matrix that can be inverted, but {text} is singular{when}, or within rounding of "
         f"it.{source}{others(len(rows))}",
         pole.node.span,
         "Look for a row that repeats others or is all 0, or for a covariance of fewer observations than variables.",

@@ -79,6 +79,8 @@ def test_a_zero_is_followed_through_other_nodes(body, cell):
         "inprod(n, a / n)",
         "sum(a / n[1:k])",
         "a / n[k]",
+        "ifelse(n[k + 1] > 0, a / n[k + 1], 0)",
+        "a / (n[k + 1] + v)",
         "a / (n[i] + v)",
         "a / (v - w)",
         "a / step(v - 100)",
@@ -87,7 +89,13 @@ def test_a_zero_is_followed_through_other_nodes(body, cell):
     ],
 )
 def test_a_division_that_need_not_happen_is_accepted(value):
-    assert build(EACH(f"r[i] <- {value}")).variables["r"].related.all()
+    assert build(EACH(f"r[i] <- {value}")).warnings == []
+
+
+@pytest.mark.parametrize("value", ["ifelse(a > 0, v / n[i], 0)", "a / (v * n[k + 1])", "sum(a / rows[k, ])"])
+def test_a_division_that_the_unknowns_decide_on_gets_a_warning(value):
+    (warning,) = build(EACH(f"r[i] <- {value}"), rows=[[1, 1], [1, 0]]).warnings
+    assert "divides by 0" in warning
 
 
 @pytest.mark.parametrize(
@@ -104,6 +112,8 @@ def test_a_division_that_need_not_happen_is_accepted(value):
         (CELLS("s[i] * S[i, j] * s[j]") + "y ~ dmnorm(zero, inverse(M))", "S"),
         (CELLS("v * exp(-w * d[i, j])") + "y ~ dmnorm.vcov(zero, M)", "d"),
         ("for (g in 1:2) { r[g] <- logdet(v * stack[g, , ]) }", "stack"),
+        ("y ~ dmnorm(zero, stack[k, , ])", "stack"),
+        ("y ~ dmnorm(zero, inverse(v * stack[k, , ]))", "stack"),
     ],
 )
 def test_a_singular_matrix_is_refused(body, name):
@@ -123,4 +133,4 @@ def test_a_singular_matrix_is_refused(body, name):
     ],
 )
 def test_a_matrix_that_can_be_inverted_is_accepted(body, matrix):
-    assert build(body, A=matrix).variables["P"].related.all()
+    assert build(body, A=matrix).warnings == []
