@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import math
+from itertools import permutations
 from typing import Any
 
-from .gamma import MODEST
+import numpy as np
+
+from .algebra import combination, linear
+from .gamma import MODEST, log_rising
 from .node import Expr, apply, const, rewrite
 from .primitives import times, where
 
@@ -96,13 +100,28 @@ def _complement(x: Expr) -> Any:
     return stable("div", share[1], share[2]) if share and _tame(share[1]) else None
 
 
+def _with_rising(total: Expr) -> Expr | None:
+    """A sum with lgamma(x + n) - lgamma(x) as one term, as in a likelihood that is written out by hand."""
+    form = linear(total)
+    for upper, lower in permutations([atom for atom in form if atom.op == "lgamma"], 2):
+        x, n = lower.args[0], _without(upper.args[0], lower.args[0])
+        if n is not None and n.lower >= 0 and x.upper > MODEST and np.array_equal(form[upper], -form[lower]):
+            others = [(atom, weight) for atom, weight in form.items() if atom not in (upper, lower)]
+            return combination([*others, (log_rising(x, n), form[upper])])
+    return None
+
+
 def _difference(node: Expr) -> Any:
     a, b = node.args
+    if b.op == "lgamma":
+        return _with_rising(node)
     return _complement(b) if a.is_(1) else _without(a, b) if _tame(b) and b.lower > -math.inf else None
 
 
 def _sum(node: Expr) -> Any:
     one, x = node.args
+    if x.op == "lgamma":
+        return _with_rising(node)
     return stable("exp", x.args[0]) if one.is_(1) and x.op == "expm1" else None
 
 

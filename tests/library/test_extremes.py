@@ -8,7 +8,7 @@ import pytest
 from library.bench import Bench, log_density
 from numpy.testing import assert_allclose
 
-from pyjags_lite.expr import HUGE, const, exp, expm1, ilogit, load, log, log1p, phi, times, where
+from pyjags_lite.expr import HUGE, const, exp, expm1, ilogit, lgamma, load, log, log1p, phi, times, where
 from pyjags_lite.expr.algebra import adjoints, dependents
 from pyjags_lite.expr.rewrites import stabilised
 from pyjags_lite.library import DISTRIBUTIONS, log_mass
@@ -110,6 +110,10 @@ CASES = {
     },
     "dnegbin, a mean that may be 0": (
         lambda z: density("dnegbin", 6, exp(z) / (exp(z) + where(z > -1e3, MU, 0.0)), exp(z)),
+        lambda z: negbin(6, mp.exp(z), mp.exp(1.25)),
+    ),
+    "a negative binomial by hand": (
+        lambda z: lgamma(6 + (r := exp(z))) - lgamma(7) - lgamma(r) + r * log(r / (r + MU)) + 6 * log(MU / (r + MU)),
         lambda z: negbin(6, mp.exp(z), mp.exp(1.25)),
     ),
     "dnegbin, a huge count": (

@@ -70,5 +70,5 @@ def test_the_posterior_is_exact_out_to_the_limit(likelihood, sampler):
     fit = jags(model, {"y": y}, ["z"], n_iter=3000, seed=1, sampler=sampler, progress=False, warn=False)
     shares = np.interp(fit.sims.list["z"], GRID, np.cumsum(sp.softmax(sum(map(exact, y)))))
     levels = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
-    # Four standard errors at an effective size of 1,600. Rounding cuts a quarter or more off each of these.
+    # Four standard errors at an effective size of 1,600.
     assert np.abs((shares[:, None] < levels).mean(axis=0) - levels).max() < 0.05
