@@ -17,6 +17,8 @@ from matplotlib import pyplot
 
 from pyjags_lite.draws import Draws, Saved
 from pyjags_lite.results import Fit, plots
+from pyjags_lite.scoring.scores import Scores
+from pyjags_lite.scoring.units import Units
 
 CHAINS, DRAWS = 3, 1000
 
@@ -28,14 +30,15 @@ def normal_run(nodes):
     log_likelihood = as_draws("y", -((y - mu) ** 2) / 2)
     replicates = as_draws("y", random.normal(mu))
     deviance = -2 * log_likelihood.values.sum(axis=2)
-    return bare_run(
-        mu,
+    scores = Scores(Units(log_likelihood.variables, {"y": np.arange(nodes)}), lambda: iter([log_likelihood.values]))
+    scoring = SimpleNamespace(
+        states=[],
+        left_out=[],
         deviance=lambda: deviance,
-        log_likelihood=lambda: log_likelihood,
-        log_likelihood_blocks=lambda: [log_likelihood],
-        replicates=lambda names: replicates,
-        observed=lambda: {"y": y},
+        scores=lambda conditional: scores,
+        gathered=lambda blocks, columns: log_likelihood,
     )
+    return bare_run(mu, scoring=scoring, replicates=lambda names: replicates, observed=lambda: {"y": y})
 
 
 def as_draws(name, values):
@@ -43,8 +46,16 @@ def as_draws(name, values):
 
 
 def bare_run(values, **methods):
-    facts = {"seed": 1, "n_burnin": 0, "divergences": 0, "invalid": {}, "running": {}, "acceptance": dict}
-    return SimpleNamespace(draws=as_draws("mu", values), defines_deviance=False, **facts, **methods)
+    facts = {
+        "seed": 1,
+        "n_burnin": 0,
+        "divergences": 0,
+        "invalid": {},
+        "running": {},
+        "dead_ends": [],
+        "acceptance": dict,
+    }
+    return SimpleNamespace(draws=as_draws("mu", values), **facts, **methods)
 
 
 def tree(variables):

@@ -18,13 +18,14 @@ from scipy.special import bdtr, bdtrc
 
 from .api import Model, arguments
 from .diagnostics import ess
-from .engine.monitor import DEVIANCE, default_names, observations
+from .engine.monitor import DEVIANCE, JAGS_DEVIANCE, default_names
 from .engine.recipe import stream
 from .errors import ModelError, ModelWarning
 from .expr import evaluate
 from .graph.build import Graph
 from .graph.nodes import Role
 from .results.selection import listed
+from .scoring.observations import observations
 
 DRAWS = 99  # so that there are 100 ranks
 FALSE_ALARM = 0.01  # the most often that a right fit is called wrong
@@ -158,7 +159,7 @@ def calibrate(
                 fitted = template.refit(_replaced(given, observed, truth), seed=int(rng.integers(2**31)))
                 complete = template._recipe.load(given | {name: truth[name] for name in stochastic}).graph
                 columns, draws, mixed = _independent_draws(
-                    fitted, n_burnin, names + [DEVIANCE] * bool(observations(graph))
+                    fitted, n_burnin, names + [JAGS_DEVIANCE] * bool(observations(graph))
                 )
             except ModelError as error:
                 errors.append(error)

@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..engine.monitor import DEVIANCE, observations
+from ..engine.monitor import DEVIANCE, has_deviance
 from ..engine.recipe import digest
 from ..results import Fit
 from . import arguments
@@ -61,7 +61,7 @@ def jags(
             seed = kept.found.about("model")["seed"]
         built = Model(model, data, inits, n_chains, seed, n_jobs, sampler, progress, dialect=dialect)
         request, graph = built._request(parameters_to_save, running, lengths.thin), built._machine.graph
-        if dic and DEVIANCE not in request.names and DEVIANCE not in graph.variables and observations(graph):
+        if dic and DEVIANCE not in request.names and DEVIANCE not in graph.variables and has_deviance(graph):
             request = replace(request, names=(*request.names, DEVIANCE))
         if kept:
             # A function may give other values at each call, and a run that carries on has no use for them.

@@ -31,6 +31,7 @@ from ..results.selection import listed
 from ..results.sims import shaped
 from ..syntax import parse
 from . import arguments
+from .scoring import RunScoring
 
 if TYPE_CHECKING:
     from .model import Model
@@ -160,18 +161,26 @@ class Sampled:
         for block in self._unknowns(formula.unknowns, len(formula.monitor.addresses)):
             yield np.stack([formula(given, rng) for given, rng in zip(block, streams, strict=True)])
 
-    def _evaluated(self, formula: pointwise.Formula, *purpose: int) -> Draws:
-        shape, row = (len(self.ends), self.rows, len(formula.monitor.addresses)), 0
+    def _gathered(self, blocks: Iterator[np.ndarray], columns: int) -> np.ndarray:
+        shape, row = (len(self.ends), self.rows, columns), 0
         if not memory.fits(shape):
             raise ModelError(
                 f"{shape[0]} x {shape[1]:,} draws of {shape[2]:,} observations would not fit in memory.",
                 hint="Keep fewer draws. fit.waic(), fit.pd() and fit.dic work at any size.",
             )
         values = np.empty(shape)
-        for block in self._blocks(formula, *purpose):
+        for block in blocks:
             values[:, row : row + block.shape[1]] = block
             row += block.shape[1]
+        return values
+
+    def _evaluated(self, formula: pointwise.Formula, *purpose: int) -> Draws:
+        values = self._gathered(self._blocks(formula, *purpose), len(formula.monitor.addresses))
         return self._aligned(values, formula.monitor.variables)
+
+    @cached_property
+    def scoring(self) -> RunScoring:
+        return RunScoring(self)
 
     @property
     def defines_deviance(self) -> bool:
@@ -181,16 +190,8 @@ class Sampled:
     def deviance(self) -> np.ndarray:
         return self._evaluated(pointwise.deviance(self._machine)).values[:, :, 0]
 
-    @cached_property
-    def _log_likelihood(self) -> pointwise.Formula:
-        return pointwise.log_likelihood(self._machine)
-
     def log_likelihood(self) -> Draws:
-        return self._evaluated(self._log_likelihood)
-
-    def log_likelihood_blocks(self) -> Iterator[Draws]:
-        formula = self._log_likelihood
-        return (Draws(block, formula.monitor.variables) for block in self._blocks(formula))
+        return self._evaluated(pointwise.log_densities(self._machine))
 
     def replicates(self, names: Sequence[str]) -> Draws:
         formula = pointwise.replicates(self._machine, names)
@@ -203,7 +204,7 @@ class Sampled:
             for x in variables
         }
 
-    def penalty(self) -> np.ndarray:
+    def penalty(self, names: Sequence[str] | None = None) -> np.ndarray:
         """The mean Kullback-Leibler divergence between each node's distributions in two chains (Plummer 2002).
 
         With L the log ratio of the two densities at a replicate, L tanh(L/2) has the mean of L over both orders of the
@@ -212,8 +213,8 @@ class Sampled:
         machine, chains = self._machine, len(self.ends)
         if chains < 2:
             raise ModelError("pD compares chains, so it needs at least two.", hint="Raise n_chains, or use fit.pv.")
-        draw = pointwise.replicates(machine, list(pointwise.observed_plates(machine)))
-        score = pointwise.log_likelihood(machine, of_replicates=True)
+        names = list(pointwise.observed_plates(machine)) if names is None else names
+        draw, score = pointwise.replicates(machine, names), pointwise.log_densities_of_replicates(machine, names)
         needed = np.union1d(draw.unknowns, score.unknowns)
         to_draw, to_score = (np.searchsorted(needed, formula.unknowns) for formula in (draw, score))
         total, rng = np.zeros(len(score.monitor.addresses)), stream(self.seed, _PENALTY, self.n_burnin)

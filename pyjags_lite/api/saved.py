@@ -15,6 +15,7 @@ from .. import __version__
 from ..draws import Saved
 from ..engine import archive
 from ..engine.drawfile import DrawFile
+from ..engine.monitor import DEVIANCE, JAGS_DEVIANCE
 from ..engine.recipe import Recipe
 from ..engine.record import Record, Request, width
 from ..engine.snapshot import Snapshot, under
@@ -57,7 +58,7 @@ def run_entries(run: Sampled) -> Entries:
     for kind, variables in (("variables", record.variables), ("averaged", record.averaged)):
         about[kind] = [{"name": saved.name, "shape": saved.shape} for saved in variables]
         entries |= {f"{kind}/{saved.name}": saved.cells for saved in variables}
-    entries["run.json"] = json.dumps(about | {"counts": asdict(run.tally)})
+    entries["run.json"] = json.dumps(about | {"counts": asdict(run.tally), "deviance_has_censored": True})
     return entries | chain_entries("end", run.ends) | (chain_entries("start", run.starts) if run.starts else {})
 
 
@@ -119,7 +120,8 @@ class Contents:
             tuple(Saved(x["name"], tuple(x["shape"]), self.arrays[f"{kind}/{x['name']}"]) for x in about[kind])
             for kind in ("variables", "averaged")
         )
-        request = Request(tuple(about["names"]), tuple(about["running"]), about["thin"])
+        as_jags = {} if about.get("deviance_has_censored") else {DEVIANCE: JAGS_DEVIANCE}
+        request = Request(tuple(as_jags.get(x, x) for x in about["names"]), tuple(about["running"]), about["thin"])
         record = Record(request, variables, averaged, about["n_burnin"], values, self.arrays["moments"])
         starts = self.chains("start") if self.has("start") else None
         run = Sampled(model, record, starts, ends, ends, Tally(**about["counts"]))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..api import Model
 from ..draws import Draws, Saved, element_names
-from ..engine.monitor import DEVIANCE
+from ..engine.monitor import DEVIANCE, JAGS_DEVIANCE
 from ..files import write_coda, write_coda_table
 from ..results import Fit
 
@@ -60,7 +60,10 @@ class Monitor:
 
 def advance(model: Model, monitors: list[Monitor], count: int) -> None:
     """Draws are taken at the longest stride that meets every monitor's iterations, a batch at a time."""
-    goal, names = model.iteration + count, [x.text if x.saved else DEVIANCE for x in monitors]
+    goal, names = (
+        model.iteration + count,
+        [x.text if x.saved and x.text != DEVIANCE else JAGS_DEVIANCE for x in monitors],
+    )
     stride = math.gcd(*(x.thin for x in monitors), *(x.first - monitors[0].first for x in monitors))
     most = max(1, _BATCH_CELLS // (1 + model.n_chains * sum(len(x.saved.cells) for x in monitors if x.saved)))
     while monitors and (step := (monitors[0].first - model.iteration) % stride or stride) <= goal - model.iteration:

@@ -12,7 +12,7 @@ from ..draws import Saved
 from ..errors import ModelError, did_you_mean
 from ..expr import const, is_nan, load
 from ..graph.build import Graph
-from ..graph.nodes import Nodes, Role
+from ..graph.nodes import Role
 from ..graph.references import check_range, check_rank
 from ..graph.scope import Scope
 from ..graph.subscripts import Axis, select
@@ -22,9 +22,15 @@ from ..kernels.fuse import Fuser
 from ..native.jit import Call
 from ..plates.steps import Output, Stage, addresses_of
 from ..posterior.density import Posterior
+from ..scoring.observations import Scored, censoring, observations, scored
 from ..syntax import ast, parse_target
 
 DEVIANCE = "deviance"
+JAGS_DEVIANCE = "JAGS's deviance"  # asks for a deviance without the censored nodes; its column is called deviance too
+
+
+class _JagsDeviance(Saved):
+    pass
 
 
 def default_names(graph: Graph) -> list[str]:
@@ -37,10 +43,10 @@ def choose(graph: Graph, names: Sequence[str]) -> tuple[Saved, ...]:
     """The cells that monitors such as "b" and "b[2,1:3]" name, in JAGS's order."""
     cells: dict[str, list[np.ndarray]] = {}
     for text in names:
-        target = parse_target(text)
+        target = parse_target(DEVIANCE if text == JAGS_DEVIANCE else text)
         variable = graph.variables.get(target.name)
         if variable is None and target.name == DEVIANCE and target.subscripts is None:
-            if not graph.with_role(Role.OBSERVED) and not observations(graph):
+            if not graph.with_role(Role.OBSERVED) and not has_deviance(graph):
                 raise ModelError("The deviance cannot be saved, because the model has no observed node.")
             cells[DEVIANCE] = [np.array([0])]
             continue
@@ -63,7 +69,12 @@ def choose(graph: Graph, names: Sequence[str]) -> tuple[Saved, ...]:
             raise ModelError(f"{text} cannot be saved, because nothing defines it.", target.span)
         cells.setdefault(target.name, []).append(chosen)
     shapes = {name: variable.shape for name, variable in graph.variables.items() if not variable.scalar}
-    return tuple(Saved(name, shapes.get(name, ()), np.unique(np.concatenate(cells[name]))) for name in sorted(cells))
+    kinds = {DEVIANCE: _JagsDeviance} if JAGS_DEVIANCE in names else {}
+    return tuple(kinds.get(x, Saved)(x, shapes.get(x, ()), np.unique(np.concatenate(cells[x]))) for x in sorted(cells))
+
+
+def has_deviance(graph: Graph) -> bool:
+    return bool(observations(graph) or censoring(graph).censored)
 
 
 class Compiled(Protocol):
@@ -93,7 +104,8 @@ class Monitor:
                 columns.append(graph.variables[saved.name].addresses[saved.cells])
                 continue
             columns.append(space.allocate(1))
-            observed = [Stage.summing(nodes.rows, -2.0 * nodes.log_density()) for nodes in observations(graph)]
+            plates = map(Scored.of, observations(graph)) if isinstance(saved, _JagsDeviance) else scored(graph)
+            observed = [Stage.summing(x.rows, -2.0 * x.log_probability) for x in plates]
             terms = Fuser(space, [*graph.forward_draws, *posterior.deferred], posterior.optimise).terms(observed)
             stages = [Stage.storing(columns[-1], 0.0)]
             stages += [Stage(term.rows, (Output(load(columns[-1]), term.value, add=True),)) for term in terms]
@@ -116,13 +128,3 @@ class Monitor:
                 program.append(Stage(len(cells), (Output(load(counter), const(is_nan(load(cells))), add=True),)))
         reads = space.marks(addresses, *(addresses_of(touched) for step in steps for touched in step.reads))
         return Monitor(variables, addresses, Kernel(program) if program else None, reads, failures)
-
-
-def observations(graph: Graph) -> list[Nodes]:
-    """The nodes that count in the deviance: those with data, even in part, except functions that only carry data."""
-    found = []
-    for nodes in graph.plates:
-        rows = np.flatnonzero(nodes.variable.given[nodes.cells].any(axis=1))
-        if len(rows) and not nodes.distribution.observable:
-            found.append(nodes if len(rows) == nodes.rows else nodes.take(rows))
-    return found

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,13 +10,13 @@ import numpy as np
 
 from ..draws import Saved
 from ..errors import ModelError
-from ..expr import where
-from ..graph.nodes import Nodes, every
+from ..graph.nodes import Nodes
 from ..native.builder import loop
 from ..native.jit import FIRST, STATE, Calls, Driver, Fields
 from ..plates.steps import Stage
+from ..scoring.observations import Scored, by_node, by_variable, guarded, observations
 from .machine import Machine
-from .monitor import DEVIANCE, Monitor, observations
+from .monitor import DEVIANCE, Monitor
 
 _NONE = np.zeros(0, dtype=np.int64)
 
@@ -77,39 +76,40 @@ def deviance(machine: Machine) -> Formula:
     return Formula(machine, machine.monitor([DEVIANCE]), _NONE)
 
 
-def _by_node(plates: list[Nodes]) -> tuple[Saved, np.ndarray]:
-    """A column for each node, and the order that puts the plates' rows in it. `Y[i,1:3]` is called `Y[i]`."""
-    variable = plates[0].variable
-    first, last = (
-        np.array(np.unravel_index(np.concatenate([x.cells[:, end] for x in plates]), variable.shape, order="F"))
-        for end in (0, -1)
-    )
-    kept = (first == last).all(axis=1) | (first != first[:, :1]).any(axis=1)
-    shape = tuple(extent for extent, keep in zip(variable.shape, kept, strict=True) if keep)
-    cells = np.ravel_multi_index(tuple(first[kept]), shape, order="F") if shape else np.zeros(1, dtype=np.int64)
-    order = np.argsort(cells)
-    return Saved(variable.name, () if variable.scalar else shape, cells[order]), order
-
-
-def log_likelihood(machine: Machine, of_replicates: bool = False) -> Formula:
-    """Each observed node's log density: at its data, or at the columns of `replicates` given after the unknowns."""
-    variables, columns, stages, extra, space = [], [_NONE], [], [_NONE], machine.space
+def log_likelihood(machine: Machine, plates: Sequence[Scored], extra: np.ndarray = _NONE) -> Formula:
+    """A column for each of these observations."""
+    variables, columns, stages = [], [_NONE], []
     with machine.lock:
-        for plates in observed_plates(machine).values():
-            saved, order = _by_node(plates)
-            cells = [space.allocate(nodes.rows) for nodes in plates]
-            copies = [space.allocate(nodes.cells.size * of_replicates) for nodes in plates]
-            for nodes, target, copy in zip(plates, cells, copies, strict=True):
-                value = nodes.shaped(space.load(copy)) if of_replicates else None
-                density = nodes.log_density(value)
-                for rule in nodes.rules(value) if of_replicates else ():
-                    density = where(every(rule.holds), density, -math.inf)
-                stages += machine.posterior.fuser.inlined(Stage.storing(target, density))
+        for own in by_variable(plates):
+            saved, order = by_node(own)
+            cells = [machine.space.allocate(x.rows) for x in own]
+            for plate, target in zip(own, cells, strict=True):
+                stages += machine.posterior.fuser.inlined(Stage.storing(target, plate.log_probability))
             variables.append(saved)
             columns.append(np.concatenate(cells)[order])
-            extra += [np.concatenate(copies)[_element_order(plates)]] if of_replicates else []
         monitor = Monitor.of_cells(machine.posterior, tuple(variables), np.concatenate(columns), stages)
-    return Formula(machine, monitor, np.concatenate(extra))
+    return Formula(machine, monitor, extra)
+
+
+def log_densities(machine: Machine) -> Formula:
+    """Of the nodes in JAGS's deviance."""
+    with machine.lock:
+        return log_likelihood(machine, [Scored.of(nodes) for nodes in observations(machine.graph)])
+
+
+def log_densities_of_replicates(machine: Machine, names: Sequence[str]) -> Formula:
+    """Of the observed nodes of these variables, at the columns of `replicates` given after the unknowns."""
+    scored, extra, space, observed = [], [_NONE], machine.space, observed_plates(machine)
+    with machine.lock:
+        for plates in (observed[name] for name in names):
+            copies = [space.allocate(nodes.cells.size) for nodes in plates]
+            for nodes, copy in zip(plates, copies, strict=True):
+                value = nodes.shaped(space.load(copy))
+                scored.append(
+                    Scored(nodes.variable, nodes.cells, guarded(nodes.log_density(value), nodes.rules(value)))
+                )
+            extra.append(np.concatenate(copies)[_element_order(plates)])
+        return log_likelihood(machine, scored, np.concatenate(extra))
 
 
 def _element_order(plates: list[Nodes]) -> np.ndarray:

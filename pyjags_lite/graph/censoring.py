@@ -12,7 +12,7 @@ from .bounds import restrict_support
 from .nodes import Nodes
 
 
-def _limits(nodes: Nodes) -> tuple[Expr, Expr] | None:
+def limits_of(nodes: Nodes) -> tuple[Expr, Expr] | None:
     if nodes.distribution.name not in ("dinterval", "dround") or nodes.shape is not None:
         return None
     seen, second = nodes.value, nodes.parameters[1]
@@ -25,7 +25,10 @@ def _limits(nodes: Nodes) -> tuple[Expr, Expr] | None:
 
 def absorb(observed: Nodes, sampled: list[Nodes], censored: list[np.ndarray]) -> Nodes | None:
     """Turn what rows can be into bounds, list the addresses bounded in `censored`, and return the other rows."""
-    limits, watched = _limits(observed), observed.parameters[0].element(0) if observed.distribution.observable else None
+    limits, watched = (
+        limits_of(observed),
+        observed.parameters[0].element(0) if observed.distribution.observable else None,
+    )
     if limits is None or watched is None or watched.op != "load" or not (limits[0].constant and limits[1].constant):
         return observed
     addresses, (lower, upper) = column(watched, observed.rows), (column(end, observed.rows) for end in limits)

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from .criteria import Criterion, compare
+from .comparison import compare
+from .criteria import Criterion
 from .fit import Fit
 from .run import Run
 from .sims import Sims

@@ -1,10 +1,10 @@
-"""WAIC and PSIS-LOO from a pointwise log-likelihood, and a table that compares fits."""
+"""WAIC and PSIS-LOO from a pointwise log-likelihood."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -13,13 +13,12 @@ from ..diagnostics import by_blocks, ess_mean
 from ..diagnostics.mixing import dot
 from ..draws import Draws
 from ..errors import ModelError, ModelWarning
+from .rows import Rows
 from .selection import listed
 from .summary import pooled
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from .fit import Fit
 
 _MAX_WAIC_PENALTY = 0.4  # Vehtari, Gelman and Gabry (2017)
 _MIN_LOO_DRAWS = 100
@@ -29,7 +28,10 @@ _NEGLIGIBLE_GAP = 1e-12
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Criterion:
-    """An estimate of the expected log predictive density (elpd), with each observed node's share of it."""
+    """An estimate of the expected log predictive density (elpd), with each row's share of it.
+
+    `nodes` name the rows, and `unit` says what they are.
+    """
 
     name: Literal["waic", "loo"]
     nodes: list[str]
@@ -37,6 +39,7 @@ class Criterion:
     p_i: np.ndarray
     warning: str
     pareto_k: np.ndarray | None = None
+    unit: str = "observed nodes"
 
     @property
     def elpd(self) -> float:
@@ -46,7 +49,7 @@ class Criterion:
     @property
     def se(self) -> float:
         """The standard error of `elpd`."""
-        return _total_error(self.elpd_i)
+        return total_error(self.elpd_i)
 
     @property
     def p(self) -> float:
@@ -60,7 +63,7 @@ class Criterion:
 
     @property
     def pointwise(self) -> pd.DataFrame:
-        """A row for each observed node."""
+        """A row for each unit."""
         import pandas as pd
 
         shape = {} if self.pareto_k is None else {"pareto_k": self.pareto_k}
@@ -69,12 +72,19 @@ class Criterion:
     def __repr__(self) -> str:
         rows = [
             (f"elpd_{self.name}", self.elpd, self.se),
-            (f"p_{self.name}", self.p, _total_error(self.p_i)),
+            (f"p_{self.name}", self.p, total_error(self.p_i)),
             ("waic" if self.name == "waic" else "looic", self.ic, 2 * self.se),
         ]
-        head = f"{len(self.nodes):,} observed nodes\n{'':9} {'estimate':>10} {'se':>8}"
+        head = f"{len(self.nodes):,} {self.unit}\n{'':9} {'estimate':>10} {'se':>8}"
         lines = [f"{label:9} {value:10.1f} {error:8.1f}" for label, value, error in rows]
         return "\n".join(filter(None, [head, *lines, self.warning]))
+
+
+def estimate(name: str, rows: Rows) -> Criterion:
+    """The criterion "waic" or "loo" of these rows, with any doubt about them added to its warning."""
+    found, doubt = waic(rows.blocks()) if name == "waic" else loo(rows.whole()), rows.scores.units.doubt
+    doubt = doubt and f"{'WAIC' if name == 'waic' else 'PSIS-LOO'} is not reliable: {doubt}."
+    return replace(found, unit=rows.unit, warning=" ".join(filter(None, [doubt, found.warning])))
 
 
 def waic(blocks: Iterable[Draws]) -> Criterion:
@@ -148,44 +158,6 @@ def heeded(criterion: Criterion) -> Criterion:
     return criterion
 
 
-def compare(fits: Mapping[str, Fit] | Sequence[Fit], criterion: str = "loo") -> pd.DataFrame:
-    """Fits of the same observations, best first, by "loo", "waic" or "dic"."""
-    import pandas as pd
-
-    named = dict(fits) if isinstance(fits, Mapping) else {f"model {k}": fit for k, fit in enumerate(fits, 1)}
-    if criterion not in ("loo", "waic", "dic"):
-        raise ModelError(f"The criterion must be 'loo', 'waic' or 'dic', not {criterion!r}.")
-    if len(named) < 2:
-        raise ModelError("A comparison needs at least two fits.")
-    _check_same_observations(named)
-    if criterion == "dic":
-        table = pd.DataFrame({name: {"dic": fit.dic, "pv": fit.pv} for name, fit in named.items()}).T.sort_values("dic")
-        return table.assign(dic_diff=table["dic"] - table["dic"].min())
-    results = {name: fit.loo() if criterion == "loo" else fit.waic() for name, fit in named.items()}
-    ranked = sorted(results, key=lambda name: -results[name].elpd)
-    best = pd.Series(results[ranked[0]].elpd_i, results[ranked[0]].nodes)
-    rows = []
-    for name in ranked:
-        result = results[name]
-        if set(result.nodes) != set(best.index):
-            odd = sorted(set(result.nodes) ^ set(best.index))
-            raise ModelError(f"{name} and {ranked[0]} split the data into different nodes: only one has {listed(odd)}.")
-        difference = result.elpd_i - best[result.nodes].to_numpy()
-        figures = [result.elpd, result.se, result.p, result.ic, difference.sum(), _total_error(difference)]
-        rows.append([*figures, not result.warning])
-    return pd.DataFrame(rows, ranked, ["elpd", "se", "p", "ic", "elpd_diff", "se_diff", "reliable"])
-
-
-def _check_same_observations(fits: Mapping[str, Fit]) -> None:
-    (first, expected), *others = [(name, fit.observed) for name, fit in fits.items()]
-    for name, observed in others:
-        for variable in sorted({*expected, *observed}):
-            one, other = np.ravel(expected.get(variable, [])), np.ravel(observed.get(variable, []))
-            if not np.array_equal(one, other, equal_nan=True):
-                hint = "Information criteria compare models only on the same observations, under the same names."
-                raise ModelError(f"{first} and {name} do not observe the same {variable}.", hint=hint)
-
-
 def _checked(log_likelihood: Draws, criterion: str, least: int) -> np.ndarray:
     values = log_likelihood.values
     chains, draws, nodes = values.shape
@@ -212,5 +184,5 @@ def _log_mean_exp(rows: np.ndarray) -> np.ndarray:
     return top + np.log(np.exp(rows - top[:, None]).mean(axis=1))
 
 
-def _total_error(terms: np.ndarray) -> float:
+def total_error(terms: np.ndarray) -> float:
     return float(np.sqrt(len(terms) * terms.var(ddof=1))) if len(terms) > 1 else np.nan

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +12,13 @@ import numpy as np
 
 from .. import diagnostics
 from ..draws import Draws
-from ..errors import ConvergenceWarning
+from ..errors import ConvergenceWarning, warn_user
+from ..scoring.scores import Scores
 from . import criteria, wording
 from .predictive import PredictiveCheck, Statistic, observations, predictive_check
+from .rows import By, Rows, with_rows
 from .run import Run
-from .selection import select
+from .selection import listed, select
 from .sims import Sims, shaped
 from .summary import describe, moments, quantiles
 from .tidy import point_interval
@@ -38,6 +40,8 @@ class Fit:
         self.sims = Sims(run.draws)
         self._warns = False
         self._replicates: dict[str, Sims] = {}
+        self._criteria: dict[tuple[str, Scores], criteria.Criterion] = {}
+        self._pointwise: dict[bool, Sims] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The cached views would each travel as a full copy of the draws.
@@ -155,9 +159,10 @@ class Fit:
 
     @cached_property
     def deviance(self) -> np.ndarray:
-        """Minus twice the log-likelihood, shaped (chains, draws)."""
-        if "deviance" not in self.sims.list or self.run.defines_deviance:
-            return self.run.deviance()
+        """Minus twice the log-likelihood given any latent states, shaped (chains, draws)."""
+        scoring = self.run.scoring
+        if "deviance" not in self.sims.list or not scoring.saves_deviance:
+            return scoring.deviance()
         return self.sims.array[:, :, select(self.run.draws, "deviance").columns[0]].T
 
     @cached_property
@@ -168,43 +173,56 @@ class Fit:
     @cached_property
     def dic(self) -> float:
         """The mean deviance plus `pv`."""
+        if left_out := self.run.scoring.left_out:
+            warn_user(f"DIC leaves out the data on {listed(left_out)}, whose probability has no formula.")
         return float(self.deviance.mean()) + self.pv
 
     def pd(self) -> float:
         """Plummer's pD, the penalty of JAGS's `dic.samples`. It is not `pv`, and `dic` does not use it."""
-        return float(self._penalty.sum())
+        return self._penalty
 
     def penalised_deviance(self) -> float:
         """The mean deviance plus `pd()`: the DIC that JAGS's `dic.samples` prints."""
         return float(self.deviance.mean()) + self.pd()
 
-    def log_likelihood(self) -> Sims:
-        """The log density of each observed node at each draw, with the same views as `sims`."""
-        return self._log_likelihood
+    def log_likelihood(self, conditional: bool = True) -> Sims:
+        """The log density of each observed node at each draw, with the same views as `sims`.
 
-    def waic(self) -> criteria.Criterion:
-        """The widely applicable information criterion. Warns when an observation makes it unreliable."""
-        return criteria.heeded(self._waic)
+        With `conditional=False`, that of each row of `loo`: an independent unit, with its latent states summed out.
+        """
 
-    def loo(self) -> criteria.Criterion:
-        """Approximate leave-one-out cross-validation. Warns when a Pareto k is too high."""
-        return criteria.heeded(self._loo)
+        def whole(rows: Rows) -> Sims:
+            if rows.scores.units.doubt:
+                warn_user(f"The log-likelihood is not reliable: {rows.scores.units.doubt}.")
+            return Sims(rows.whole())
+
+        conditional = conditional or not self.run.scoring.states
+        if conditional not in self._pointwise:
+            self._pointwise[conditional] = with_rows(self.run.scoring, conditional, None, whole)
+        return self._pointwise[conditional]
+
+    def waic(self, *, conditional: bool = False, by: By | None = None) -> criteria.Criterion:
+        """The widely applicable information criterion, on the rows of `loo`. Warns when it is unreliable."""
+        return criteria.heeded(with_rows(self.run.scoring, conditional, by, partial(self._criterion, "waic")))
+
+    def loo(self, *, conditional: bool = False, by: By | None = None) -> criteria.Criterion:
+        """Approximate leave-one-out cross-validation. Warns when it is unreliable.
+
+        Latent discrete states are summed out, and the observations that share them are left out together, unless it is
+        `conditional` on the states. `by={"y": site}` leaves out whole groups; `site` labels y's elements or its rows.
+        """
+        return criteria.heeded(with_rows(self.run.scoring, conditional, by, partial(self._criterion, "loo")))
+
+    def _criterion(self, name: str, rows: Rows) -> criteria.Criterion:
+        if rows.group is not None:
+            return criteria.estimate(name, rows)
+        if (name, rows.scores) not in self._criteria:
+            self._criteria[name, rows.scores] = criteria.estimate(name, rows)
+        return self._criteria[name, rows.scores]
 
     @cached_property
-    def _penalty(self) -> np.ndarray:
-        return self.run.penalty()
-
-    @cached_property
-    def _log_likelihood(self) -> Sims:
-        return Sims(self.run.log_likelihood())
-
-    @cached_property
-    def _waic(self) -> criteria.Criterion:
-        return criteria.waic(self.run.log_likelihood_blocks())
-
-    @cached_property
-    def _loo(self) -> criteria.Criterion:
-        return criteria.loo(self._log_likelihood.draws)
+    def _penalty(self) -> float:
+        return self.run.scoring.penalty()
 
     # Predictions
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from os import PathLike
 from typing import Any, Protocol
 
 import numpy as np
 
 from ..draws import Draws
+from ..scoring.scores import Scoring
 
 
 class Run(Protocol):
@@ -42,20 +43,13 @@ class Run(Protocol):
         """Running mean and variance, in the variable's shape, of variables whose draws were not kept."""
 
     @property
-    def defines_deviance(self) -> bool:
-        """Whether the model has its own variable called deviance, which may be anything."""
+    def scoring(self) -> Scoring: ...
 
     def extend(self, n_iter: int) -> Run:
         """The old draws, followed by those of `n_iter` more iterations a chain."""
 
-    def deviance(self) -> np.ndarray:
-        """Shaped (chains, draws)."""
-
     def log_likelihood(self) -> Draws:
-        """A column for each observed node."""
-
-    def log_likelihood_blocks(self) -> Iterator[Draws]:
-        """The same, a few draws at a time."""
+        """A column for each node in JAGS's deviance."""
 
     def replicates(self, names: Sequence[str]) -> Draws:
         """Posterior predictive draws of observed variables."""
@@ -64,7 +58,7 @@ class Run(Protocol):
         """Each observed variable in its own shape, with NaN where it is missing."""
 
     def penalty(self) -> np.ndarray:
-        """JAGS's pD for each observed node."""
+        """JAGS's pD for each node in its deviance."""
 
     def acceptance(self) -> dict[str, float]:
         """The acceptance rate of each element that random-walk Metropolis updated."""

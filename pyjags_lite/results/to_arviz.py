@@ -34,7 +34,7 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool) -> Any:
         observed = {name: (_axes(name, np.ndim(values)), values) for name, values in fit.observed.items()}
         groups["observed_data"] = dataset(observed, {})
         if log_likelihood:
-            variables, labels = _pointwise(fit.log_likelihood().draws)
+            variables, labels = _pointwise(fit.log_likelihood(conditional=False).draws)
             groups["log_likelihood"] = sampled(variables, **labels)
         if predictive:
             replicates = {name: _whole(fit.replicates(name))[name] for name in fit.observed}

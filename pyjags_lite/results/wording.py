@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..diagnostics import MAX_RHAT, MIN_DRAWS, MIN_ESS
+from ..errors import ModelError
 from .selection import listed
 from .summary import describe
 
@@ -88,8 +89,18 @@ def notes(fit: Fit, shown: int) -> list[str]:
     if fit.run.running:
         lines.append(f"Only the running mean and sd were kept of {listed(fit.run.running)}: see fit.mean and fit.sd.")
     if "deviance" in fit.sims.list:
-        lines.append(f"DIC = {fit.dic:.1f}, with pV = var(deviance) / 2 = {fit.pv:.1f}")
+        lines.append(_dic(fit))
     return lines
+
+
+def _dic(fit: Fit) -> str:
+    try:
+        line = f"DIC = {fit.deviance.mean() + fit.pv:.1f}, with pV = var(deviance) / 2 = {fit.pv:.1f}"
+        states, left_out = fit.run.scoring.states, fit.run.scoring.left_out
+    except ModelError as error:  # an old fit's draws print even if its deviance cannot be worked out again
+        return f"DIC is not available. {error.message}"
+    line += f", conditional on the latent states {listed(states)}" if states else ""
+    return line + (f", leaving out the data on {listed(left_out)}" if left_out else "")
 
 
 def shown_columns(fit: Fit, limit: int | None) -> np.ndarray:

@@ -25,6 +25,7 @@ def test_a_multivariate_node_has_one_log_likelihood():
     assert fit.predict("y").shape == (1500, 10, 2)
 
 
+@pytest.mark.filterwarnings("ignore::pyjags_lite.ModelWarning")
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_nothing_depends_on_what_was_saved(name, monkeypatch):
     monkeypatch.setattr(run, "_BLOCK_CELLS", 20_000)
@@ -36,9 +37,9 @@ def test_nothing_depends_on_what_was_saved(name, monkeypatch):
     np.testing.assert_allclose(-2 * bare.log_likelihood().array.sum(axis=2).T, full.deviance)
     np.testing.assert_allclose(bare.run.deviance(), full.deviance)
     np.testing.assert_allclose(bare.predict(observed), full.predict(observed), rtol=1e-12)
-    pointwise = full.log_likelihood().matrix
-    np.testing.assert_allclose(bare._waic.p_i, pointwise.var())
-    np.testing.assert_allclose(bare._waic.elpd_i, np.log(np.exp(pointwise).mean()) - pointwise.var())
+    pointwise, waic = full.log_likelihood().matrix, bare.waic(conditional=True)
+    np.testing.assert_allclose(waic.p_i, pointwise.var())
+    np.testing.assert_allclose(waic.elpd_i, np.log(np.exp(pointwise).mean()) - pointwise.var())
 
 
 def test_a_models_own_deviance_variable_is_not_the_deviance():

@@ -1,12 +1,15 @@
 """A run made of NumPy draws: the exact posterior of a Poisson rate with exposures `x`."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import gammaln
 
 from pyjags_lite.draws import Draws, Saved
 from pyjags_lite.results import Fit
+from pyjags_lite.scoring.scores import Scores
+from pyjags_lite.scoring.units import Units
 
 
 def draws_of(**variables):
@@ -20,6 +23,30 @@ def draws_of(**variables):
     return Draws(np.ascontiguousarray(np.concatenate(columns, axis=2), dtype=float), tuple(saved), 1001)
 
 
+class FakeScoring:
+    states, left_out, saves_deviance, indirect = [], [], True, dict
+
+    def __init__(self, run):
+        self.run = run
+
+    def deviance(self):
+        return self.run.deviance()
+
+    def penalty(self):
+        return 1.0
+
+    def implied(self, name):
+        return False
+
+    def scores(self, conditional):
+        whole, seen = self.run.log_likelihood(), ~np.isnan(self.run.y)
+        units = Units(whole.variables, {"y": np.where(seen, np.cumsum(seen) - 1, -1)})
+        return Scores(units, lambda: (part for part in np.array_split(whole.values, 3, axis=1) if part.shape[1]))
+
+    def gathered(self, blocks, columns):
+        return Draws(np.concatenate(list(blocks), axis=1), ())
+
+
 @dataclass
 class FakeRun:
     draws: Draws
@@ -29,7 +56,6 @@ class FakeRun:
     model: object = None
     n_burnin: int = 1000
     divergences: int = 0
-    defines_deviance: bool = False
     invalid: dict = field(default_factory=dict)
     dead_ends: list = field(default_factory=list)
     running: dict = field(default_factory=dict)
@@ -45,18 +71,15 @@ class FakeRun:
     def log_likelihood(self):
         return draws_of(y=self.y * np.log(self.means) - self.means - gammaln(self.y + 1))
 
-    def log_likelihood_blocks(self):
-        whole = self.log_likelihood()
-        return [replace(whole, values=part) for part in np.array_split(whole.values, 3, axis=1) if part.shape[1]]
+    @cached_property
+    def scoring(self):
+        return FakeScoring(self)
 
     def replicates(self, names):
         return draws_of(y=np.random.default_rng(3).poisson(self.means) + 0 * self.y)
 
     def observed(self):
         return {} if self.y is None else {"y": self.y}
-
-    def penalty(self):
-        return np.full(len(self.y), 1 / len(self.y))
 
     def acceptance(self):
         return self.rates

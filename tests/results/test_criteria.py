@@ -31,7 +31,7 @@ def test_dic_and_its_two_penalties(saved):
 def test_waic_equals_its_definition():
     rows = FIT.log_likelihood().list["y"]
     penalty = rows.var(axis=0, ddof=1)
-    np.testing.assert_allclose(criteria.waic(FIT.run.log_likelihood_blocks()).p_i, penalty)
+    np.testing.assert_allclose(FIT.waic().p_i, penalty)
     assert FIT.waic().ic == pytest.approx(-2 * np.sum(special.logsumexp(rows, axis=0, b=1 / len(rows)) - penalty))
 
 

@@ -1,0 +1,1 @@
+"""How probable each observation is: censored ones by their intervals, and with latent discrete states summed out."""

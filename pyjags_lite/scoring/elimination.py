@@ -1,0 +1,82 @@
+"""Variable elimination (Zhang and Poole 1994) on tables of logs, for many like units at once.
+
+Variables are numbered from 0, and a scope is an increasing tuple of them. A factor's table has an axis for each
+variable of its scope, and then any further axes, such as draws and units, which all the factors share.
+"""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+Scope = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Elimination:
+    """An order of summing. Each step joins some factors over `scope`, and sums `variable` out to make a new factor."""
+
+    scopes: tuple[Scope, ...]  # of the factors given, and then of each step's result
+    steps: tuple[tuple[int, Scope, tuple[int, ...]], ...]  # (variable, scope, factors)
+
+    @staticmethod
+    def plan(scopes: Sequence[Scope], sizes: Sequence[int], largest: float = math.inf) -> Elimination | None:
+        """Greedily, the variable with the smallest joint table first. None if a table would exceed `largest` cells."""
+        scopes, steps = list(scopes), []
+        factors: dict[int, set[int]] = defaultdict(set)
+        neighbours: dict[int, set[int]] = defaultdict(set)
+        for k, scope in enumerate(scopes):
+            for variable in scope:
+                factors[variable].add(k)
+                neighbours[variable].update(scope)
+
+        def cells(variable: int) -> float:
+            # A hub's table is not worth sizing exactly, each time that it loses one of thousands of neighbours.
+            near = neighbours[variable]
+            return math.inf if len(near) > _HUB else math.prod(float(sizes[x]) for x in near)
+
+        waiting = sorted((cells(variable), variable) for variable in factors)
+        while waiting:
+            size, variable = heapq.heappop(waiting)
+            if variable not in factors or size != cells(variable):
+                continue
+            if size > largest:
+                return None
+            joined, scope = factors.pop(variable), tuple(sorted(neighbours[variable]))
+            steps.append((variable, scope, tuple(sorted(joined))))
+            scopes.append(tuple(x for x in scope if x != variable))
+            for other in scopes[-1]:
+                factors[other].difference_update(joined)
+                factors[other].add(len(scopes) - 1)
+                neighbours[other].update(scope)
+                neighbours[other].remove(variable)
+                heapq.heappush(waiting, (cells(other), other))
+        return Elimination(tuple(scopes), tuple(steps))
+
+    def cells(self, sizes: Sequence[int]) -> float:
+        """In all the joint tables of one unit."""
+        return sum(math.prod(float(sizes[x]) for x in scope) for _, scope, _ in self.steps)
+
+    def log_sum(self, tables: Sequence[np.ndarray]) -> np.ndarray:
+        """The log of the sum, over all values of the variables, of the product of the factors."""
+        live = dict(enumerate(tables))
+        for k, (variable, scope, factors) in enumerate(self.steps, len(tables)):
+            spread = [live.pop(j)[tuple(slice(None) if x in self.scopes[j] else None for x in scope)] for j in factors]
+            live[k] = _log_sum_exp(sum(sorted(spread, key=np.size)), scope.index(variable))  # type: ignore[arg-type]
+        return sum(live.values())  # type: ignore[return-value]
+
+
+_HUB = 64  # neighbours: no table over so many variables could be held
+
+
+def _log_sum_exp(table: np.ndarray, axis: int) -> np.ndarray:
+    """SciPy's handles signs and weights too, and takes several times as long."""
+    top = np.maximum(table.max(axis, keepdims=True), -np.finfo(float).max)
+    table -= top
+    with np.errstate(divide="ignore"):
+        return np.log(np.exp(table, out=table).sum(axis)) + top.squeeze(axis)
