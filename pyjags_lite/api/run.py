@@ -69,6 +69,7 @@ class Sampled:
     marks: list[Snapshot]
     ends: list[Snapshot]
     counted: Tally = field(default_factory=Tally)
+    caveats: dict[str, list[str]] | None = None  # of the DIC, as saved, so that printing builds nothing
 
     @staticmethod
     def begun(model: Model, record: Record, chains: Sequence[Chain]) -> Sampled:

@@ -58,7 +58,9 @@ def run_entries(run: Sampled) -> Entries:
     for kind, variables in (("variables", record.variables), ("averaged", record.averaged)):
         about[kind] = [{"name": saved.name, "shape": saved.shape} for saved in variables]
         entries |= {f"{kind}/{saved.name}": saved.cells for saved in variables}
-    entries["run.json"] = json.dumps(about | {"counts": asdict(run.tally), "deviance_has_censored": True})
+    entries["run.json"] = json.dumps(
+        about | {"counts": asdict(run.tally), "deviance_has_censored": True, "caveats": run.scoring.caveats}
+    )
     return entries | chain_entries("end", run.ends) | (chain_entries("start", run.starts) if run.starts else {})
 
 
@@ -124,7 +126,7 @@ class Contents:
         request = Request(tuple(as_jags.get(x, x) for x in about["names"]), tuple(about["running"]), about["thin"])
         record = Record(request, variables, averaged, about["n_burnin"], values, self.arrays["moments"])
         starts = self.chains("start") if self.has("start") else None
-        run = Sampled(model, record, starts, ends, ends, Tally(**about["counts"]))
+        run = Sampled(model, record, starts, ends, ends, Tally(**about["counts"]), about.get("caveats"))
         if values.shape[::2] != (len(ends), width(variables)) or max(run.filled) > values.shape[1]:
             raise ValueError("its draws are not of the size that it states")
         return run

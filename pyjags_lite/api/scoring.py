@@ -40,13 +40,20 @@ class RunScoring:
     def _graph(self) -> Graph:
         return self._run._machine.graph
 
+    @property
+    def caveats(self) -> dict[str, list[str]] | None:
+        """What the line on DIC says, for saving. A loaded fit is not built for it, since that may be refused."""
+        known = self._run.caveats or "_machine" in vars(self._run.model._recipe)
+        return {"states": self.states, "left_out": self.left_out} if known else None
+
     @cached_property
     def states(self) -> list[str]:
+        if self._run.caveats:
+            return self._run.caveats["states"]
         arrays = [x[~np.isnan(x)] for x in self._run.ends[0].values.values() if x.size > 1]
         if not any((x == np.floor(x)).any() for x in arrays):  # so, again, nothing need be built
             return []
-        with self._graph.space.lock:
-            return latent_states(self._graph)
+        return latent_states(self._graph)
 
     @property
     def _plain(self) -> bool:
@@ -54,6 +61,8 @@ class RunScoring:
 
     @property
     def left_out(self) -> list[str]:
+        if self._run.caveats:
+            return self._run.caveats["left_out"]
         return [] if self._plain else sorted({x.variable.name for x in censoring(self._graph).left_out})
 
     @property
@@ -136,7 +145,7 @@ class RunScoring:
         for graph in (unfolded(self._graph, self.states, self._rebuilt), blank):
             summation = Summation(FactorGraph(graph, self.states))
             totals.append(summation(next(self._run._unknowns(self._addresses(graph, summation.inputs), 1))[:, 0]).sum())
-        return bool(np.isclose(*totals, rtol=1e-7))
+        return bool(np.isclose(totals[0], totals[1], rtol=1e-7))
 
 
 def _unscored(names: list[str]) -> str:

@@ -25,7 +25,7 @@ class Elimination:
     steps: tuple[tuple[int, Scope, tuple[int, ...]], ...]  # (variable, scope, factors)
 
     @staticmethod
-    def plan(scopes: Sequence[Scope], sizes: Sequence[int], largest: float = math.inf) -> Elimination | None:
+    def plan(scopes: Sequence[Scope], sizes: Sequence[float], largest: float = math.inf) -> Elimination | None:
         """Greedily, the variable with the smallest joint table first. None if a table would exceed `largest` cells."""
         scopes, steps = list(scopes), []
         factors: dict[int, set[int]] = defaultdict(set)
@@ -38,7 +38,7 @@ class Elimination:
         def cells(variable: int) -> float:
             # A hub's table is not worth sizing exactly, each time that it loses one of thousands of neighbours.
             near = neighbours[variable]
-            return math.inf if len(near) > _HUB else math.prod(float(sizes[x]) for x in near)
+            return math.inf if len(near) > _HUB else math.prod(sizes[x] for x in near)
 
         waiting = sorted((cells(variable), variable) for variable in factors)
         while waiting:
@@ -58,9 +58,9 @@ class Elimination:
                 heapq.heappush(waiting, (cells(other), other))
         return Elimination(tuple(scopes), tuple(steps))
 
-    def cells(self, sizes: Sequence[int]) -> float:
+    def cells(self, sizes: Sequence[float]) -> float:
         """In all the joint tables of one unit."""
-        return sum(math.prod(float(sizes[x]) for x in scope) for _, scope, _ in self.steps)
+        return sum(math.prod(sizes[x] for x in scope) for _, scope, _ in self.steps)
 
     def log_sum(self, tables: Sequence[np.ndarray]) -> np.ndarray:
         """The log of the sum, over all values of the variables, of the product of the factors."""

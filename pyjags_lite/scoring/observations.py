@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import wraps
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -16,7 +18,7 @@ from ..graph.nodes import Nodes, Rule, every
 from ..graph.variables import Variable
 from .intervals import Censored, Censoring
 
-_censorings: WeakKeyDictionary[Graph, Censoring] = WeakKeyDictionary()
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +55,23 @@ def observations(graph: Graph) -> list[Nodes]:
     return found
 
 
+def once_a_graph(find: Callable[[Graph], T]) -> Callable[[Graph], T]:
+    """Remember an answer for as long as its graph lives. Finding it may add cells, so that holds the space's lock."""
+    answers: WeakKeyDictionary[Graph, T] = WeakKeyDictionary()
+
+    @wraps(find)
+    def remembered(graph: Graph) -> T:
+        with graph.space.lock:
+            if graph not in answers:
+                answers[graph] = find(graph)
+            return answers[graph]
+
+    return remembered
+
+
+@once_a_graph
 def censoring(graph: Graph) -> Censoring:
-    with graph.space.lock:
-        if graph not in _censorings:
-            _censorings[graph] = Censoring(graph)
-        return _censorings[graph]
+    return Censoring(graph)
 
 
 def scored_interval(graph: Graph, censored: Censored) -> Scored:

@@ -14,11 +14,12 @@ from ..graph.variables import Variable
 from ..plates.order import restrict
 from ..plates.tables import groups
 from .dependence import Dependence, Reader
-from .observations import censoring, observations
+from .observations import censoring, observations, once_a_graph
 
 Rebuild = Callable[[Mapping[str, np.ndarray]], Graph]  # the same model, with some of its data replaced
 
 
+@once_a_graph
 def latent_states(graph: Graph) -> list[str]:
     """The variables whose unknowns are discrete and are not shared by all the rows that they reach."""
     censored = censoring(graph).censored

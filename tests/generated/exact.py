@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 from scipy.special import logsumexp
 
-from pyjags_lite.engine.monitor import Monitor, choose
+from pyjags_lite.engine.monitor import JAGS_DEVIANCE, Monitor, choose
 from pyjags_lite.graph.build import build_graph
 from pyjags_lite.kernels.emit import Kernel
 from pyjags_lite.kernels.fuse import Fuser
@@ -173,7 +173,7 @@ class Checker:
         names = [name for name, variable in self.graph.variables.items() if variable.statements]
         counted = [x for x in self.graph.plates if not x.distribution.observable]
         counted = [x.take(rows) for x in counted if len(rows := np.flatnonzero(x.variable.given[x.cells].any(axis=1)))]
-        saved = choose(self.graph, names + ["deviance"] * any(x.role.value == "observed" for x in counted))
+        saved = choose(self.graph, names + [JAGS_DEVIANCE] * any(x.role.value == "observed" for x in counted))
         monitor = Monitor.of_variables(self.fast, saved)
         state = self.fresh(self.truth)
         if monitor.kernel:

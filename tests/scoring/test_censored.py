@@ -136,7 +136,7 @@ def saved_without_censored_rows(path, names):
     fit.save(path)
     texts, arrays = archive.read(path)
     about = json.loads(texts["run.json"]) | {"names": [*names, "deviance"]}
-    del about["deviance_has_censored"]
+    del about["deviance_has_censored"], about["caveats"]
     archive.write(path, texts | arrays | {"run.json": json.dumps(about)})
     return fit
 
