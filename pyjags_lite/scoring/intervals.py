@@ -115,8 +115,8 @@ class Censoring:
         watches = [watch for nodes in flags for watch in self._watches(nodes)]
         for nodes in flags:
             rest = np.ones(nodes.rows, dtype=bool)
-            for watch in watches:
-                rest[watch.rows] &= watch.flags is not nodes
+            for watch in (x for x in watches if x.flags is nodes):
+                rest[watch.rows] = False
             if rest.any():
                 self.other.append(nodes := restrict(nodes, np.flatnonzero(rest)))
                 self._leave_out(nodes, touching(nodes.reads, _padded(of_unseen, space.size), nodes.rows))

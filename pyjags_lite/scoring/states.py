@@ -41,12 +41,11 @@ def _shared(variable: Variable, unknowns: np.ndarray, children: list[Nodes]) -> 
         return True
     others = [x for x in children if x.variable is not variable or x.role is Role.OBSERVED]
     prints = Dependence(variable.space, [Reader(x.rows, x.reads) for x in others], unknowns).fingerprints()
-    partly_seen = variable.given.any()
-    for own in np.split(prints, np.cumsum([x.rows for x in others])):
-        # A row whose state was seen reads no unknown, and so differs from one whose state was not.
-        if len(np.unique(own if partly_seen else own[own != 0])) > 1:
-            return False
-    return True
+    plates = [own for own in np.split(prints, np.cumsum([x.rows for x in others])) if own.any()]
+    if plates and np.count_nonzero(prints) <= len(unknowns):  # too few rows to judge plate by plate
+        plates = [np.concatenate(plates)]
+    # A row whose state was seen reads no unknown, and so differs from one whose state was not.
+    return all(len(np.unique(own if variable.given.any() else own[own != 0])) == 1 for own in plates)
 
 
 def unfolded(graph: Graph, names: list[str], rebuild: Rebuild) -> Graph:

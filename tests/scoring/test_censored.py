@@ -71,6 +71,12 @@ def test_counts_have_inclusive_limits(rows, y, least, most):
     assert_scores(fit, log_mass(stats.poisson(*columns(fit, "r")), np.array(least) - 1, most))
 
 
+def test_two_sets_of_flags():
+    fit = fitted(FLAGGED + "; x ~ dnorm(m, 1); y ~ dround(x, 0)", DATA | {"y": 1})
+    expected = log_mass(stats.norm(fit.sims.list["m"]), 0.5, 1.5)
+    np.testing.assert_allclose(fit.log_likelihood().list["y"], expected)
+
+
 def test_rounded_data():
     y = np.array([0.1, -0.7, 1.2])
     fit = fitted("for (i in 1:3) { x[i] ~ dnorm(m, 1); y[i] ~ dround(x[i], 1) }" + PRIOR, {"y": y})
