@@ -108,6 +108,14 @@ def test_later_data_replace_earlier_and_the_state_can_be_read_back(command):
     assert read_data("sub/p.R")["a"].tolist() == [3, 4] and "\ta\n" in Path("sub/s.txt").read_text()
 
 
+def test_a_scripts_deviance_leaves_censored_rows_out_as_jags_does(command):
+    Path("m.bug").write_text("model { for (i in 1:2) { t[i] ~ dexp(2); k[i] ~ dinterval(t[i], 1) } }")
+    Path("d.R").write_text("t <- c(0.25, NA)\nk <- c(0, 1)\n")
+    Path("s.cmd").write_text(f"{START}initialize\nmonitor deviance\nupdate 3\ncoda *\n")
+    command("script s.cmd")
+    np.testing.assert_allclose(np.loadtxt("CODAchain1.txt")[:, 1], -2 * (np.log(2) - 0.5), rtol=1e-5)
+
+
 def test_data_that_a_data_block_drew_are_those_that_are_fitted(command):
     Path("sim.bug").write_text("data { z ~ dnorm(0, 1) } model { z ~ dnorm(0, 1) }")
     command("script", input="model in sim.bug\ncompile\ndata to z.R\ninitialize\nmonitor z\nupdate 1\ncoda *")
