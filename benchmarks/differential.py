@@ -1,6 +1,7 @@
 """Run generated models through the exact checks, or compare their posteriors with the baseline's and with JAGS's.
 
 python benchmarks/differential.py exact 0 10000
+python benchmarks/differential.py pointwise 0 2000
 python benchmarks/differential.py posteriors 0 400
 python benchmarks/differential.py show 17
 
@@ -20,6 +21,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from generated.exact import Checker
 from generated.models import numbered_case
+from generated.pointwise import check_pointwise
 from generated.posteriors import LIMIT, discrepancy, sampled
 
 ITERATIONS = 4000
@@ -27,6 +29,10 @@ ITERATIONS = 4000
 
 def exact(case, number):
     return Checker(case, number).check_all()
+
+
+def pointwise(case, number):
+    return check_pointwise(case, "auto" if number % 2 else "baseline")
 
 
 def jags_draws(case, iterations, seed):
@@ -64,7 +70,7 @@ def posteriors(case, number):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("job", choices=["exact", "posteriors", "show"])
+    parser.add_argument("job", choices=["exact", "pointwise", "posteriors", "show"])
     parser.add_argument("first", type=int)
     parser.add_argument("end", type=int, nargs="?")
     parser.add_argument("--minutes", type=float, default=np.inf, help="stop after this long")
@@ -78,7 +84,9 @@ def main():
             break
         totals["models"] += 1
         try:
-            totals += {"exact": exact, "posteriors": posteriors}[options.job](numbered_case(number), number)
+            totals += {"exact": exact, "pointwise": pointwise, "posteriors": posteriors}[options.job](
+                numbered_case(number), number
+            )
         except Exception as error:
             totals["FAILED"] += 1
             print(f"model {number}: {type(error).__name__}: {' '.join(str(error).split())[:200]}", flush=True)

@@ -32,6 +32,7 @@ from pyjags_lite.samplers.single_site.blankets import run
 from pyjags_lite.samplers.single_site.sweep import Baseline
 from pyjags_lite.syntax import parse
 
+from .pointwise import check_pointwise
 from .reference import Reference
 
 _MOST_COMBINATIONS = 2200  # of latent values, for brute force
@@ -379,7 +380,7 @@ class Checker:
                   Joint: self.check_joint, Baseline: lambda update: self.check_baseline(update, self.fast)}  # fmt: skip
         for update in _updates(self.fast, "auto"):
             checks[type(update)](update)
-        return self.done
+        return self.done + check_pointwise(self.case)
 
 
 def methods(text, data, sampler="auto"):

@@ -64,7 +64,7 @@ class Writer:
 
     def __init__(self, random):
         self.random, self.rng = random, np.random.default_rng(random.getrandbits(32))
-        self.lines, self.constants, self.observed = [], {}, {}
+        self.lines, self.constants, self.observed, self.limits = [], {}, {}, {}
         self._pools, self._count, self._budget = defaultdict(list), 0, random.choice([3, 4, 6])
 
     def chance(self, share):
@@ -257,22 +257,39 @@ class Writer:
         body = [*body, f"{y}[i] ~ {family}"]
         if self.chance(0.15):
             body += [f"{y}.new[i] ~ {family}", f"{y}.gap[i] <- {y}.new[i] - {y}[i]"]
-        if first == 1 and not family.startswith("dbern") and self.chance(0.2):
-            self._censor(y, rows, body)
+        if first == 1 and not family.startswith("dbern") and self.chance(0.3):
+            self.random.choice([self._censor, self._censor, self._round, self._bound])(y, family, rows, body)
         else:
             self.observe(y)
         self.loop("i", f"{first}:{rows}", *body)
 
-    def _censor(self, y, rows, body):
+    def _censor(self, y, family, rows, body):
         seen, cuts = self.name("c"), np.sort(self.rng.choice([0.4, 0.7, 1.0, 2.0], (rows, 2)), axis=1) + [0, 0.1]
         cuts, both = self.constant("cut", cuts), self.chance(0.3)
         limit = f"{cuts}[i,]" if both else self.fill(*[f"{cuts}[i, 1]"] * 5, "{positive}")
         body.append(f"{seen}[i] ~ dinterval({y}[i], {limit})")
         self.observe(seen, 0.0)
-        self.observed[y] = lambda truth: (truth[seen] > 0) | both
+        exact = -1 if both and self.chance(0.5) else self.one_of(0, 1)
+        self.observed[y] = lambda truth: truth[seen] != exact
         if self.chance(0.3):
             body.append(f"{y}.child[i] ~ dnorm({y}[i], 0.5)")
             self.observe(f"{y}.child")
+
+    def _round(self, y, family, rows, body):
+        seen, digits = self.name("c"), -1 if family.startswith(("dpois", "dbin", "dnegbin")) else self.one_of(0, 1)
+        body.append(f"{seen}[i] ~ dround({y}[i], {digits})")
+        self.observe(seen, 0.0)
+
+    def _bound(self, y, family, rows, body):
+        """WinBUGS's censoring. The limits are put around the values once those are drawn."""
+        if "T(" in family:
+            return self.observe(y)
+        low, high = (self.constant("cut", np.full(rows, end)) for end in (-_LARGEST, _LARGEST))
+        sides = self.one_of(f"{low}[i],", f", {high}[i]", f"{low}[i], {high}[i]")
+        body[body.index(f"{y}[i] ~ {family}")] += f" C({sides})"
+        self.limits[y] = low, high
+        hidden = self.rng.random(rows) < 0.5
+        self.observed[y] = lambda _: hidden
 
     def kind(self):
         return self.one_of("real", "real", "positive", "share")
@@ -358,6 +375,23 @@ class Writer:
         self.lines.append(f"{z}.total <- sum({z})")
         self._labels(z, rows)
         self.observe(y)
+        if self.chance(0.3):
+            self.observed[z] = lambda truth: ~(truth[y] > 0).any(axis=1)
+
+    def nested(self):
+        """Several states of one site: a switch above a count, or inclusion beside a label."""
+        rows, w, n, y = self.one_of(2, 4), self.name("z"), self.name("z"), self.name("y")
+        prior, family = self.one_of(
+            ("dpois({w}[i] * {positive})", "dbin({share}, {n}[i])"),
+            ("dbin({share}, 4)", "dpois({w}[i] * {n}[i] + 0.1)"),
+            ("dcat({q})", "dbern({w}[i] * {v}[{n}[i]])"),
+            ("dbern({w}[i] * {share})", "dnorm({n}[i] + {w}[i], {positive})"),
+        )
+        known = {"w": w, "n": n} | ({"q": self.weights(3), "v": self.vector("share", 3)} if "dcat" in prior else {})
+        self.loop("i", f"1:{rows}", f"{w}[i] ~ dbern({self.share()})", f"{n}[i] ~ {self.fill(prior, **known)}",
+                  f"for (j in 1:2) {{ {y}[i, j] ~ {self.fill(family, **known)} }}")  # fmt: skip
+        self._labels(self.one_of(w, n), rows)
+        self.observe(y)
 
     def abundance(self):
         rows, n, y = self.one_of(1, 2, 3), self.name("z"), self.name("y")
@@ -394,6 +428,8 @@ class Writer:
         steps = f"{z}[i, t] ~ dbern({survival} * {z}[i, t - 1]); {y}[i, t - 1] ~ dbern({self.share()} * {z}[i, t])"
         self.loop("i", f"1:{rows}", f"{z}[i, 1] <- 1", f"for (t in 2:{times}) {{ {steps} }}")
         self.observe(y)
+        if self.chance(0.4):  # known to be alive up to the last sighting
+            self.observed[z] = lambda truth: np.pad(truth[y][:, ::-1].cumsum(axis=1)[:, ::-1], [(0, 0), (1, 0)]) == 0
 
     def series(self):
         rows, s, body = self.one_of(3, 5, 10), self.name("s"), []
@@ -464,7 +500,7 @@ class Writer:
     def model(self):
         blocks = [self.regression] * 5 + [self.ragged, self.mixture, self.occupancy, self.abundance, self.hidden_chain,
                   self.recapture, self.series, self.reduction, self.multivariate, self.counts, self.observed_sum,
-                  self.vector_mixture, self.mixed_model]  # fmt: skip
+                  self.vector_mixture, self.mixed_model, self.nested]  # fmt: skip
         for _ in range(self.one_of(1, 1, 2)):
             self.one_of(*blocks)
         return "model {\n  " + "\n  ".join(self.lines) + "\n}"
@@ -475,7 +511,12 @@ def write_case(random):
     writer = Writer(random)
     text = writer.model()
     constants = mentioned(writer.constants, text)
-    return next(filter(None, (simulated(text, constants, writer.observed, writer.rng) for _ in range(4))), None)
+    case = next(filter(None, (simulated(text, constants, writer.observed, writer.rng) for _ in range(4))), None)
+    for y, (low, high) in writer.limits.items() if case else ():
+        for name, ends in ((low, np.floor(case.truth[y])), (high, np.floor(case.truth[y]) + 1)):
+            if name in constants:
+                case.data[name] = case.truth[name] = ends
+    return case
 
 
 def numbered_case(number):

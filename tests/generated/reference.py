@@ -6,6 +6,7 @@ It shares only the parser with the engine, and it knows only what the generated 
 import operator
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import product
 
 import numpy as np
 from scipy import special, stats
@@ -52,7 +53,11 @@ ARRAYS = {
     "ddirch": stats.dirichlet,
     "dmulti": lambda p, n: stats.multinomial(int(n), p / p.sum()),
 }
-OBSERVABLES = {"dinterval": lambda t, cuts: np.sum(t > cuts), "dsum": lambda *parts: reduce(operator.add, parts)}
+OBSERVABLES = {
+    "dinterval": lambda t, cuts: np.sum(t > cuts),
+    "dround": lambda t, digits: np.round(t, int(digits)),
+    "dsum": lambda *parts: reduce(operator.add, parts),
+}
 
 
 class Scalar:
@@ -114,12 +119,20 @@ class Observable:
 
 @dataclass
 class Pass:
-    """One pass through a model. `nodes` and `intervals` are by (variable, 0-based index)."""
+    """One pass through a model. Nodes are known by (variable, 0-based index).
+
+    A censored node is above one end of its `intervals` and up to the other, as its `flags` say if it has one. `parents`
+    are the stochastic nodes that each node reads, through any deterministic ones.
+    """
 
     values: dict
     rng: np.random.Generator | None
     nodes: dict = field(default_factory=dict)
     intervals: dict = field(default_factory=dict)
+    flags: dict = field(default_factory=dict)
+    parents: dict = field(default_factory=dict)
+    _sources: dict = field(default_factory=dict)
+    _read: set = field(default_factory=set)
 
     def log_density(self, key, integrated=False):
         node = self.nodes[key]
@@ -140,13 +153,22 @@ class Pass:
             case ast.Number(value):
                 return np.float64(value)
             case ast.Name(name):
+                self._note_read(name, self._index(name, None))
                 return np.squeeze(self.values[name])[()]
             case ast.Index(ast.Name(name), subscripts):
-                return np.squeeze(self.values[name][np.ix_(*self._index(name, subscripts))])[()]
+                self._note_read(name, index := self._index(name, subscripts))
+                return np.squeeze(self.values[name][np.ix_(*index)])[()]
             case ast.Call(name, arguments):
                 return np.asarray(FUNCTIONS[name](*map(self._value, arguments)), float)[()]
             case ast.Chain(first, rest):
                 return reduce(lambda a, step: FUNCTIONS[step[0]](a, self._value(step[1])), rest, self._value(first))
+
+    def _note_read(self, name, index):
+        if name in self._sources:
+            self._read.update(*(self._sources[name].get(cell, ()) for cell in product(*index)))
+
+    def _note_written(self, name, index, sources):
+        self._sources.setdefault(name, {}).update(dict.fromkeys(product(*index), sources))
 
     def _cells(self, target):
         """The target's index, with its array grown to hold it."""
@@ -156,23 +178,36 @@ class Pass:
         self.values[target.name] = np.pad(array, short, constant_values=np.nan) if np.any(short) else array
         return index
 
-    def _distribution(self, relation):
+    def _distribution(self, relation, key):
         name, parameters = relation.distribution.name, list(map(self._value, relation.distribution.arguments))
         if name in SCALARS:
             ends = (relation.bounds.lower, relation.bounds.upper) if relation.bounds else (None, None)
             lower, upper = (
                 x * np.inf if end is None else self._value(end) for x, end in zip((-1, 1), ends, strict=True)
             )
-            return Scalar(name, parameters, lower, upper)
+            if not relation.bounds or relation.bounds.kind == "T":
+                return Scalar(name, parameters, lower, upper)
+            node = Scalar(name, parameters, -np.inf, np.inf)
+            self.intervals[key] = lower - node.whole, upper
+            return node
         if name in OBSERVABLES:
             return Observable(OBSERVABLES[name](*parameters))
         return Categorical(*parameters) if name == "dcat" else Array(ARRAYS[name](*parameters))
 
-    def _note_interval(self, call, seen):
-        watched, cuts = call.arguments[0], [-np.inf, *np.ravel(self._value(call.arguments[1])), np.inf]
-        if isinstance(watched, ast.Index) and np.isfinite(seen):
-            key = watched.base.name, self._index(watched.base.name, watched.subscripts)
-            self.intervals[key] = cuts[int(seen) : int(seen) + 2]
+    def _note_interval(self, call, flag, seen):
+        watched, second = call.arguments[0], self._value(call.arguments[1])
+        name, subscripts = (
+            (watched.base.name, watched.subscripts) if isinstance(watched, ast.Index) else (watched.name, None)
+        )
+        if (key := (name, self._index(name, subscripts))) in self.nodes and np.isfinite(seen):
+            self.flags[key] = flag
+            if call.name == "dinterval":
+                self.intervals[key] = [-np.inf, *np.ravel(second), np.inf][int(seen) : int(seen) + 2]
+            elif self.nodes[key].whole:
+                counts = [n for n in range(int(seen) - 50, int(seen) + 51) if round(n, int(second)) == seen]
+                self.intervals[key] = counts[0] - 1, counts[-1]
+            else:
+                self.intervals[key] = seen - 0.5 * 10**-second, seen + 0.5 * 10**-second
 
     def run(self, statements):
         for statement in statements:
@@ -183,16 +218,19 @@ class Pass:
                 self.values.pop(statement.counter, None)
                 continue
             name, index = statement.target.name, self._cells(statement.target)
-            array, cells = self.values[name], np.ix_(*index)
+            array, cells, self._read = self.values[name], np.ix_(*index), set()
             if isinstance(statement, ast.Deterministic):
                 array[cells] = np.reshape(LINKS[statement.link](self._value(statement.value)), array[cells].shape)
+                self._note_written(name, index, self._read)
                 continue
-            node = self.nodes[name, index] = self._distribution(statement)
+            node = self.nodes[name, index] = self._distribution(statement, (name, index))
+            self.parents[name, index] = set(self._read)
+            self._note_written(name, index, {(name, index)})
             if self.rng and np.isnan(array[cells]).any():
                 drawn = np.reshape(node.draw(self.rng), array[cells].shape)
                 array[cells] = np.where(np.isnan(array[cells]), drawn, array[cells])
-            if statement.distribution.name == "dinterval":
-                self._note_interval(statement.distribution, array[cells].item())
+            if statement.distribution.name in ("dinterval", "dround"):
+                self._note_interval(statement.distribution, (name, index), array[cells].item())
 
 
 class Reference:

@@ -5,10 +5,12 @@ from dataclasses import replace
 import pytest
 from generated.exact import Checker
 from generated.models import cases, numbered_case, written_case
+from generated.pointwise import check_pointwise
 from generated.posteriors import LIMIT, discrepancy, sampled
 from hypothesis import HealthCheck, given, settings
 
 from pyjags_lite.expr import PRIMITIVES, rewrites
+from pyjags_lite.scoring import summation
 
 LOGISTIC = "b ~ dnorm(0, 1); for (i in 1:3) { logit(p[i]) <- b * i; y[i] ~ dbin(p[i], 3) }"
 
@@ -43,6 +45,14 @@ def test_a_wrong_rewrite_is_caught(monkeypatch):
     monkeypatch.setattr(rewrites, "_logarithm", lambda x: 1.0001 * right(x) if x.op == "ilogit" else right(x))
     with pytest.raises(AssertionError, match="fused terms"):
         Checker(written_case(LOGISTIC, {})).check_all()
+
+
+def test_a_count_that_is_cut_short_is_caught(monkeypatch):
+    case = written_case("r ~ dunif(9, 10); for (i in 1:2) { z[i] ~ dpois(r); y[i] ~ dbin(0.1, z[i]) }", {})
+    assert check_pointwise(case)["pointwise, summed out"]
+    monkeypatch.setattr(summation, "NEGLIGIBLE", 1e3)
+    with pytest.raises(AssertionError, match="summed log-likelihood"):
+        check_pointwise(case)
 
 
 def test_a_wrong_derivative_is_caught(monkeypatch):
