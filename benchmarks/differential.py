@@ -5,7 +5,7 @@ python benchmarks/differential.py pointwise 0 2000
 python benchmarks/differential.py posteriors 0 400
 python benchmarks/differential.py show 17
 
-A model's number gives the same model every time.
+A model's number gives the same model every time. Every fifth has small shapes, huge sizes or boundary data.
 """
 
 import argparse
@@ -20,11 +20,16 @@ from real_jags import JagsError, run_jags
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from generated.exact import Checker
-from generated.models import numbered_case
+from generated.extremes import ExtremeWriter
+from generated.models import Writer, numbered_case
 from generated.pointwise import check_pointwise
 from generated.posteriors import LIMIT, discrepancy, sampled
 
 ITERATIONS = 4000
+
+
+def case_of(number):
+    return numbered_case(number, ExtremeWriter if number % 5 == 4 else Writer)
 
 
 def exact(case, number):
@@ -44,8 +49,8 @@ def jags_draws(case, iterations, seed):
 
 def posteriors(case, number):
     """A gap counts only if it is there again, with other seeds, in a run ten times as long."""
-    if not case.unknowns:
-        return Counter(["nothing unknown"])
+    if case.extreme or not case.unknowns:  # draws are compared to five decimals
+        return Counter(["extreme" if case.extreme else "nothing unknown"])
 
     def draws(source, length):
         iterations, seed = length * ITERATIONS, number + length
@@ -76,7 +81,7 @@ def main():
     parser.add_argument("--minutes", type=float, default=np.inf, help="stop after this long")
     options = parser.parse_args()
     if options.job == "show":
-        print(numbered_case(options.first))
+        print(case_of(options.first))
         return
     totals, deadline = Counter(), time.monotonic() + 60 * options.minutes
     for number in range(options.first, options.end or options.first + 1):
@@ -85,7 +90,7 @@ def main():
         totals["models"] += 1
         try:
             totals += {"exact": exact, "pointwise": pointwise, "posteriors": posteriors}[options.job](
-                numbered_case(number), number
+                case_of(number), number
             )
         except Exception as error:
             totals["FAILED"] += 1

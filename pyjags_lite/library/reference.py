@@ -58,7 +58,7 @@ stated rule are finite numbers.
 
 ### Observable functions
 
-Written with `~`, these let data say what a function of other nodes must equal. They add nothing to the deviance.
+Written with `~`, these let data say what a function of other nodes must equal. Censored rows count in the deviance.
 
 {observables}
 

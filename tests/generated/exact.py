@@ -111,7 +111,7 @@ class Checker:
     def states(self):
         """The truth, and then with more and more nodes drawn anew. Some of those are impossible."""
         states, space = [self.truth], self.space
-        for share in (0.3, 1.0):
+        for share in () if self.case.extreme else (0.3, 1.0):
             try:
                 other = self.state_of(self.reference(self.case.data, self.rng).values)
             except (ValueError, IndexError):
@@ -371,8 +371,11 @@ class Checker:
 
     def check_all(self):
         self.check_densities()
-        self.check_ranges()
         self.check_monitors()
+        self.done += check_pointwise(self.case)
+        if self.case.extreme:  # the other checks take differences, in steps that suit values of ordinary size
+            return self.done + Counter(["extreme"])
+        self.check_ranges()
         for update in _updates(self.plain, "baseline"):
             self.check_baseline(update, self.plain)
         checks = {Conjugate: self.check_conjugate, GaussianBlock: self.check_normal_block, Redraw: self.check_redraw,
@@ -380,7 +383,7 @@ class Checker:
                   Joint: self.check_joint, Baseline: lambda update: self.check_baseline(update, self.fast)}  # fmt: skip
         for update in _updates(self.fast, "auto"):
             checks[type(update)](update)
-        return self.done + check_pointwise(self.case)
+        return self.done
 
 
 def methods(text, data, sampler="auto"):

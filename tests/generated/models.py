@@ -32,6 +32,7 @@ class Case:
     text: str
     data: dict
     truth: dict
+    extreme: bool = False
 
     @property
     def unknowns(self):
@@ -42,25 +43,28 @@ class Case:
         return f"{self.text}\n{ {name: value.tolist() for name, value in self.data.items()} }"
 
 
-def simulated(text, constants, observed, rng):
+def simulated(text, constants, observed, rng, extreme=False):
     """A case, or None if the draws are extreme. `observed` maps names to functions that give the cells to hide."""
     try:
         truth = Reference(text)(constants, rng).values
     except (ValueError, IndexError):
         return None
     sizes = abs(np.concatenate([x.ravel() for x in truth.values()]))
-    if (sizes > _LARGEST).any() or ((sizes > 0) & (sizes < _SMALLEST)).any():
+    largest, smallest = (1e15, 1e-300) if extreme else (_LARGEST, _SMALLEST)
+    if (sizes > largest).any() or ((sizes > 0) & (sizes < smallest)).any():
         return None
     drawn = Reference(text)(truth)
     with np.errstate(all="ignore"):
         if not all(np.isfinite(drawn.log_density(key)) for key in drawn.nodes):
             return None
     data = {name: np.where(hide(truth), np.nan, truth[name]) for name, hide in observed.items()}
-    return Case(text, {name: np.asarray(value, float) for name, value in constants.items()} | data, truth)
+    return Case(text, {name: np.asarray(value, float) for name, value in constants.items()} | data, truth, extreme)
 
 
 class Writer:
     """Each method writes what its result needs, and returns an expression."""
+
+    extreme = False
 
     def __init__(self, random):
         self.random, self.rng = random, np.random.default_rng(random.getrandbits(32))
@@ -497,21 +501,24 @@ class Writer:
                   f"{y}[i] ~ dsum({a}[i], {b}[i])")  # fmt: skip
         self.observe(y, 0.0)
 
-    def model(self):
-        blocks = [self.regression] * 5 + [self.ragged, self.mixture, self.occupancy, self.abundance, self.hidden_chain,
+    def blocks(self):
+        return [self.regression] * 5 + [self.ragged, self.mixture, self.occupancy, self.abundance, self.hidden_chain,
                   self.recapture, self.series, self.reduction, self.multivariate, self.counts, self.observed_sum,
                   self.vector_mixture, self.mixed_model, self.nested]  # fmt: skip
+
+    def model(self):
         for _ in range(self.one_of(1, 1, 2)):
-            self.one_of(*blocks)
+            self.one_of(*self.blocks())
         return "model {\n  " + "\n  ".join(self.lines) + "\n}"
 
 
-def write_case(random):
+def write_case(random, kind=Writer):
     """A case, or None if the model's draws keep coming out extreme."""
-    writer = Writer(random)
+    writer = kind(random)
     text = writer.model()
     constants = mentioned(writer.constants, text)
-    case = next(filter(None, (simulated(text, constants, writer.observed, writer.rng) for _ in range(4))), None)
+    tries = (simulated(text, constants, writer.observed, writer.rng, writer.extreme) for _ in range(4))
+    case = next(filter(None, tries), None)
     for y, (low, high) in writer.limits.items() if case else ():
         for name, ends in ((low, np.floor(case.truth[y])), (high, np.floor(case.truth[y]) + 1)):
             if name in constants:
@@ -519,9 +526,9 @@ def write_case(random):
     return case
 
 
-def numbered_case(number):
+def numbered_case(number, kind=Writer):
     random = Random(number)
-    return next(filter(None, iter(lambda: write_case(random) or False, None)))
+    return next(filter(None, iter(lambda: write_case(random, kind) or False, None)))
 
 
 cases = strategies.randoms(use_true_random=False).map(write_case).filter(bool)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from itertools import product
 
+import mpmath as mp
 import numpy as np
 from scipy import special, stats
 
@@ -41,9 +42,20 @@ SCALARS = {
     "dbeta": (stats.beta, lambda a, b: (a, b)),
     "dunif": (stats.uniform, lambda a, b: (a, b - a)),
     "dbern": (stats.bernoulli, lambda p: (p,)),
-    "dbin": (stats.binom, lambda p, n: (n, p)),
+    "dbin": (stats.binom, lambda p, n: (int(n), p)),
     "dpois": (stats.poisson, lambda rate: (rate,)),
     "dnegbin": (stats.nbinom, lambda p, r: (r, p)),
+    "dbetabin": (stats.betabinom, lambda a, b, n: (int(n), a, b)),
+}
+# Beyond this size, SciPy's differences of log gammas lose their digits, and these densities take over.
+HUGE = 1e6
+PRECISE = {
+    "dbin": lambda x, p, n: mp.binomial(n, x) * p**x * (1 - p) ** (n - x),
+    "dpois": lambda x, rate: rate**x * mp.exp(-rate) / mp.factorial(x),
+    "dnegbin": lambda x, p, r: mp.binomial(x + r - 1, x) * p**r * (1 - p) ** x,
+    "dbetabin": lambda x, a, b, n: mp.binomial(n, x) * mp.beta(x + a, n - x + b) / mp.beta(a, b),
+    "dgamma": lambda x, shape, rate: (rate * x) ** shape * mp.exp(-rate * x) / (x * mp.gamma(shape)),
+    "dt": lambda x, mu, tau, k: mp.sqrt(tau / k) / mp.beta(0.5, k / 2) / (1 + tau * (x - mu) ** 2 / k) ** ((k + 1) / 2),
 }
 ARRAYS = {
     "dmnorm": lambda mu, precision: stats.multivariate_normal(mu, np.linalg.inv(precision)),
@@ -65,6 +77,7 @@ class Scalar:
         self.family, convert = SCALARS[name]
         self.arguments, self.whole = convert(*parameters), isinstance(self.family, stats.rv_discrete)
         self.lower, self.upper = lower - self.whole, upper
+        self.parameters, self.precise = parameters, PRECISE.get(name) if max(parameters) > HUGE else None
 
     def mass(self, lower=-np.inf, upper=np.inf):
         """Above one value and up to another, within any truncation."""
@@ -77,9 +90,14 @@ class Scalar:
     def log_density(self, x):
         if not self.lower < x <= self.upper:
             return -np.inf
+        if self.precise:
+            with mp.workdps(50):
+                return float(mp.log(self.precise(*map(mp.mpf, [x, *self.parameters])))) - np.log(self.mass())
         return (self.family.logpmf if self.whole else self.family.logpdf)(x, *self.arguments) - np.log(self.mass())
 
     def draw(self, rng):
+        if self.precise and self.mass() == 1:
+            return self.family.rvs(*self.arguments, random_state=rng)
         share = self.family.cdf(self.lower, *self.arguments) if self.lower > -np.inf else 0.0
         return self.family.ppf(share + rng.random() * self.mass(), *self.arguments)
 

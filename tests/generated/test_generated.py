@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 from generated.exact import Checker
+from generated.extremes import ExtremeWriter
 from generated.models import cases, numbered_case, written_case
 from generated.pointwise import check_pointwise
 from generated.posteriors import LIMIT, discrepancy, sampled
@@ -19,6 +20,11 @@ LOGISTIC = "b ~ dnorm(0, 1); for (i in 1:3) { logit(p[i]) <- b * i; y[i] ~ dbin(
 @given(cases)
 def test_every_optimised_form_equals_the_density_as_written(case):
     Checker(case).check_all()
+
+
+@pytest.mark.parametrize("number", range(12))
+def test_densities_hold_at_the_extremes(number):
+    Checker(numbered_case(number, ExtremeWriter)).check_all()
 
 
 def test_wide_bounds_hold_inside_a_series():
