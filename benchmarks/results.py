@@ -55,7 +55,7 @@ def bare_run(values, **methods):
         "dead_ends": [],
         "acceptance": dict,
     }
-    return SimpleNamespace(draws=as_draws("mu", values), **facts, **methods)
+    return SimpleNamespace(draws=as_draws("mu", values), model=None, **facts, **methods)
 
 
 def tree(variables):

@@ -12,6 +12,7 @@ from typing import Any
 from ..engine.monitor import DEVIANCE, has_deviance
 from ..engine.recipe import digest
 from ..results import Fit
+from ..scoring.observations import observations
 from . import arguments
 from .checkpoint import Checkpoint
 from .job import Job, Lengths
@@ -61,6 +62,8 @@ def jags(
             seed = kept.found.about("model")["seed"]
         built = Model(model, data, inits, n_chains, seed, n_jobs, sampler, progress, dialect=dialect)
         request, graph = built._request(parameters_to_save, running, lengths.thin), built._machine.graph
+        if kept and kept.found and not observations(graph):  # earlier checkpoints of wholly censored data have none
+            dic &= DEVIANCE in kept.found.about("checkpoint")["settings"]["parameters_to_save"]
         if dic and DEVIANCE not in request.names and DEVIANCE not in graph.variables and has_deviance(graph):
             request = replace(request, names=(*request.names, DEVIANCE))
         if kept:

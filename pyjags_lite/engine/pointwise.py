@@ -15,6 +15,7 @@ from ..native.builder import loop
 from ..native.jit import FIRST, STATE, Calls, Driver, Fields
 from ..plates.steps import Stage
 from ..scoring.observations import Scored, by_node, by_variable, guarded, observations
+from ..scoring.tables import set_inputs
 from .machine import Machine
 from .monitor import DEVIANCE, Monitor
 
@@ -24,8 +25,7 @@ _NONE = np.zeros(0, dtype=np.int64)
 @Driver
 def _each_row(s: Fields) -> Any:
     with loop(FIRST) as row:
-        with loop(s.width) as k:
-            STATE[s.inputs[k]] = s.given[row * s.width + k]
+        set_inputs(s, row)
         with loop(s.kernel_count) as k:
             s.kernels[k]()
         with loop(s.columns) as k:
@@ -53,7 +53,7 @@ class Formula:
         kernels = Calls([monitor.kernel.call] if monitor.kernel else [])
         with self.machine.lock:
             state = self.machine.space.state()
-        _each_row(inputs=inputs, width=len(inputs), given=np.ascontiguousarray(given), kernels=kernels,
+        _each_row(inputs=inputs, input_count=len(inputs), given=np.ascontiguousarray(given), kernels=kernels,
                   kernel_count=len(kernels), addresses=monitor.addresses, columns=len(monitor.addresses),
                   found=found)(state, rng, len(given))  # fmt: skip
         return found

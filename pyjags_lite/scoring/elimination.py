@@ -15,6 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 Scope = tuple[int, ...]
+_HUB = 64  # neighbours: no table over so many variables could be held
 
 
 @dataclass(frozen=True)
@@ -69,9 +70,6 @@ class Elimination:
             spread = [live.pop(j)[tuple(slice(None) if x in self.scopes[j] else None for x in scope)] for j in factors]
             live[k] = _log_sum_exp(sum(sorted(spread, key=np.size)), scope.index(variable))  # type: ignore[arg-type]
         return sum(live.values())  # type: ignore[return-value]
-
-
-_HUB = 64  # neighbours: no table over so many variables could be held
 
 
 def _log_sum_exp(table: np.ndarray, axis: int) -> np.ndarray:

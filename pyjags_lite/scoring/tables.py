@@ -16,11 +16,16 @@ from ..native.jit import FIRST, STATE, Calls, Driver, Fields
 from ..plates.steps import Stage, addresses_of
 
 
+def set_inputs(s: Fields, draw: Any) -> None:
+    """Staged code that puts a row of the values `given` in the cells `inputs`."""
+    with loop(s.input_count) as k:
+        STATE[s.inputs[k]] = s.given[draw * s.input_count + k]
+
+
 @Driver
 def _tabulate(s: Fields) -> Any:
     with loop(FIRST) as draw:
-        with loop(s.input_count) as k:
-            STATE[s.inputs[k]] = s.given[draw * s.input_count + k]
+        set_inputs(s, draw)
         with loop(s.combinations) as combination:
             with loop(s.state_count) as k:
                 STATE[s.states[k]] = s.values[combination * s.state_count + k]

@@ -157,6 +157,12 @@ def test_an_older_fit_keeps_its_draws_and_gains_the_right_dic(tmp_path):
     assert_scores(fit, np.where(np.isnan(T), log_mass(law, LOW, HIGH), law.logpdf(T)))
 
 
+def test_a_checkpoint_of_wholly_censored_data_without_a_deviance_carries_on(tmp_path):
+    body = "x ~ dnorm(m, 1); y ~ dround(x, 0)" + PRIOR
+    before = fitted(body, {"y": 1}, checkpoint=tmp_path / "run", dic=False)
+    assert fitted(body, {"y": 1}, checkpoint=tmp_path / "run").dic == before.dic
+
+
 def test_an_older_fit_that_cannot_be_scored_prints_and_refuses_a_dic(tmp_path):
     run = saved_without_censored_rows(tmp_path / "old.npz", []).run
     fit = Fit(type(run)(run.model, run.record, None, run.ends, run.ends))
