@@ -139,7 +139,7 @@ def calibrate(
     n_burnin, seed = arguments.whole("n_burnin", n_burnin, 0), arguments.seed(seed)
     options: dict[str, Any] = {"n_chains": 1, "progress": False, "dialect": dialect}
     template, rng = Model(model, data, seed=seed, sampler=sampler, **options), stream(seed, _PURPOSE)
-    graph, given = template._machine.graph, template.data
+    graph, given = template.ensemble.compiled.graph, template.data
     observed = _observed(graph)
     names = default_names(graph) if parameters_to_save is None else parameters_to_save
     names = [name for name in arguments.monitors("parameters_to_save", names) if name != DEVIANCE]
@@ -149,7 +149,7 @@ def calibrate(
         warnings.simplefilter("ignore", ModelWarning)  # the template has given them once
         design = _replaced(given, observed, dict.fromkeys(observed, np.nan))
         prior = Model(model if simulator is None else simulator, design, seed=int(rng.integers(2**31)), **options)
-        _check_simulates(prior._machine.graph)
+        _check_simulates(prior.ensemble.compiled.graph)
         wanted = stochastic | set(observed) | {name.partition("[")[0].strip() for name in names}
         drawn = prior.sample(simulations, sorted(wanted)).sims
         place = {name: k for k, name in enumerate(drawn.names)}
@@ -157,7 +157,7 @@ def calibrate(
             truth = {name: values[k] for name, values in drawn.list.items()}
             try:
                 fitted = template.refit(_replaced(given, observed, truth), seed=int(rng.integers(2**31)))
-                complete = template._recipe.load(given | {name: truth[name] for name in stochastic}).graph
+                complete = template.ensemble.recipe.load(given | {name: truth[name] for name in stochastic}).graph
                 columns, draws, mixed = _independent_draws(
                     fitted, n_burnin, names + [JAGS_DEVIANCE] * bool(observations(graph))
                 )

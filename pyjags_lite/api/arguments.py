@@ -14,9 +14,13 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.monitor import default_names
+from ..engine.record import Request
 from ..errors import ModelError, did_you_mean
 from ..files import Dataset, load_inits, read_text
+from ..graph.build import Graph
 from ..graph.dialect import Loaded
+from ..syntax import parse_target
 
 MOST_CHAINS, MOST_ITERATIONS = 1000, 10**15
 
@@ -71,17 +75,20 @@ def monitors(name: str, value: Any) -> tuple[str, ...]:
     return names
 
 
+def request(graph: Graph, names: Any, running: Any, thin: int) -> Request:
+    running = monitors("running", running)
+    if names is not None:
+        return Request(monitors("The nodes to save", names), running, thin)
+    averaged = {parse_target(text).name for text in running}
+    return Request(tuple(x for x in default_names(graph) if x not in averaged), running, thin)
+
+
 def sampler(value: Any) -> str | dict[str, str]:
     if isinstance(value, str):
         return value
     if not isinstance(value, Mapping) or not all(isinstance(x, str) for pair in value.items() for x in pair):
         raise ModelError(f"sampler must be a method's name, or a mapping from variables to those, not {_shown(value)}.")
     return dict(value)
-
-
-def cores() -> int:
-    """Those that this process may use, which under a scheduler are fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def executor(value: Any) -> Executor | None:

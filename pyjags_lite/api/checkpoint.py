@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import archive
-from ..engine.drawfile import DrawFile
 from ..engine.recipe import Recipe, digest
 from ..errors import ModelError
-from .saved import MODEL_FILE, STATE_FILE, Contents, Entries, model_entries
+from ..storage import archive
+from ..storage.drawfile import DrawFile
+from .saved import Contents
+from .writing import MODEL_FILE, STATE_FILE, Entries, model_entries
 
 _LOCK_FILE, _DRAW_FILES = "lock", "draws-*.npy"
 _EVERY, _MOST_SHARE = 30.0, 0.02  # seconds between saves, unless writing the state would take more than this share
@@ -79,7 +80,7 @@ class Checkpoint:
                 f"The checkpoint {self.folder} is from another run: {'; '.join(differences)}.",
                 hint="It was not changed. Give this run a path of its own, or read that one with load().",
             )
-        old.check_meaning(recipe.machine.graph)
+        old.check_meaning(recipe.compiled.graph)
 
     @property
     def due(self) -> bool:

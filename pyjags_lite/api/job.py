@@ -6,20 +6,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..engine import archive, memory
-from ..engine.chain import CYCLES
-from ..engine.drawfile import check_room
 from ..engine.record import Record, Request
-from ..engine.revival import LEAST_WARM_UP, MOST_WARM_UP, WARM_UP_STEP
+from ..engine.resume import resume, warmed_up
 from ..engine.runner import Runner
-from ..engine.snapshot import Snapshot, StaleTuning, restore, snapshot, thawed
+from ..engine.snapshot import Snapshot, snapshot, thawed
 from ..errors import ModelError
 from ..results import Fit
+from ..samplers.options import LEAST_WARM_UP, WARM_UP_STEP
+from ..storage import archive, memory
+from ..storage.drawfile import check_room
 from . import arguments
 from .checkpoint import Checkpoint
 from .model import Model
-from .run import Sampled, attended
-from .saved import chain_entries, run_entries
+from .run import CompletedRun, attaching_partial_fit
+from .writing import chain_entries, run_entries
 
 KEPT = 1000
 # No part of an automatic run grows beyond this, in iterations or in counted cycles a chain.
@@ -60,9 +60,9 @@ class Job:
     ) -> None:
         self._model, self._runner, self._request, self._lengths = model, runner, request, lengths
         self._checkpoint, self._tuned = checkpoint, list[Snapshot]()
-        self._run: Sampled | None = None
-        self._earlier: Sampled | None = None
-        self._shape = model._shape(request, lengths.sampling)
+        self._run: CompletedRun | None = None
+        self._earlier: CompletedRun | None = None
+        self._shape = request.shape(model.ensemble.compiled, model.n_chains, lengths.sampling)
         if not checkpoint:
             memory.check(self._shape, lengths.thin)
         elif checkpoint.found:
@@ -80,13 +80,11 @@ class Job:
             if found.has("run"):
                 checkpoint.draws = found.draw_file(writable=True)
                 self._run = found.run(self._model, checkpoint.draws.values)
-        try:
-            self._runner.chains[:] = [restore(self._model._machine, each) for each in ends]
-        except StaleTuning:
-            raise ModelError(
-                f"The checkpoint {checkpoint.folder} is from pyjags_lite {ends[0].version}, whose samplers differ.",
-                hint="It was not changed. Carry on with that version, or read it with load() and use fit.update().",
-            ) from None
+        chains, exact = resume(self._model.ensemble.recipe, ends)
+        self._runner.chains[:] = chains
+        if not exact:
+            self._tuned = [snapshot(chain) for chain in chains if self._tuned]
+            self._run = self._run and self._run.tuned_again(chains)
 
     @property
     def due(self) -> bool:
@@ -101,13 +99,13 @@ class Job:
         stage = {"warm_up": lengths.warm_up, "sampling": lengths.sampling, "thin": lengths.thin}
         self._checkpoint.save(stage, entries | chain_entries("tuned", self._tuned), run.filled if run else None)
 
-    def _so_far(self) -> Sampled | None:
+    def _so_far(self) -> CompletedRun | None:
         """The round that got furthest."""
         runs = filter(None, [self._earlier, self._run and self._run.reached(self._runner.chains)])
         return max(runs, key=lambda run: run.rows * run.record.request.thin, default=None)
 
     def finish(self) -> Fit:
-        with attended(self._runner, self._so_far):
+        with attaching_partial_fit(self._runner, self._so_far):
             while not (fit := self._round()):
                 pass
             self.save()
@@ -132,12 +130,11 @@ class Job:
                 error.add_note(f"The run is saved in {self._checkpoint.folder}, and the same call carries it on.")
             raise
 
-    def _warm_up(self) -> Sampled:
+    def _warm_up(self) -> CompletedRun:
         chains = self._runner.chains
         while True:
             self._advance(origin := self._lengths.warm_up)
-            capped = origin >= min(MOST_WARM_UP, self._affordable)
-            if not self._lengths.automatic or capped or all(chain.settled for chain in chains):
+            if not self._lengths.automatic or origin >= self._affordable or all(map(warmed_up, chains)):
                 break
             self._lengths = replace(self._lengths, warm_up=origin + WARM_UP_STEP)
         self._tuned = [snapshot(chain) for chain in chains if self._lengths.automatic]
@@ -148,12 +145,14 @@ class Job:
             values = self._checkpoint.new_draws(origin, self._shape)
         else:
             values = memory.allocate(self._shape, request.thin)
-        return Sampled.begun(self._model, Record.blank(self._model._machine, request, origin, values), chains)
+        return CompletedRun.begun(
+            self._model, Record.blank(self._model.ensemble.compiled, request, origin, values), chains
+        )
 
     @property
     def _affordable(self) -> float:
         """The iterations that the cap on counted work allows."""
-        return MOST_CYCLES / max(1.0, *(chain.trials[chain.choice, CYCLES] for chain in self._runner.chains))
+        return MOST_CYCLES / max(1.0, *(chain.cycles for chain in self._runner.chains))
 
     def _growth(self, fit: Fit) -> int:
         """How many times longer the next round is: doubled, twice if once would clearly not do, within the caps."""

@@ -3,28 +3,18 @@
 from __future__ import annotations
 
 import math
-import threading
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import Executor
 from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engine import memory
-from ..engine.chain import Chain
-from ..engine.inits import given_values
-from ..engine.machine import Machine
-from ..engine.methods import Samplers, samplers_of
-from ..engine.monitor import default_names
-from ..engine.progress import progress_for
-from ..engine.recipe import Recipe, stream
-from ..engine.record import Record, Request, width
-from ..engine.revival import revive
-from ..engine.runner import Runner
-from ..engine.settings import building, serial_blas
-from ..engine.snapshot import Snapshot, snapshot
+from ..engine.describe import Samplers, samplers_of
+from ..engine.ensemble import Ensemble
+from ..engine.recipe import Recipe
+from ..engine.record import Record
+from ..engine.snapshot import Snapshot
 from ..errors import ModelError, warn_user
 from ..files import Dataset, load_data
 from ..graph import dag
@@ -32,10 +22,10 @@ from ..graph.overlooked import named, overlooked, spare_columns
 from ..graph.variables import statements_of
 from ..results import Fit
 from ..results.wording import counted
-from ..samplers.cut import has_cuts
-from ..syntax import parse, parse_target
+from ..storage import memory
+from ..syntax import parse
 from . import arguments
-from .run import Sampled, attended
+from .run import CompletedRun, attaching_partial_fit
 
 if TYPE_CHECKING:
     import networkx
@@ -51,8 +41,8 @@ class Model:
     """
 
     notes: tuple[str, ...] = ()
-    _live: list[Chain]
-    _last: list[Snapshot]  # of the chains when a `sample` last ended
+    ensemble: Ensemble
+    _last: Sequence[Snapshot] = ()  # of the chains when a `sample` last ended
 
     def __init__(
         self,
@@ -77,122 +67,61 @@ class Model:
         dataset, initial = load_data(data), arguments.inits(inits, n_chains)
         seed = arguments.seed(seed, initial)
         recipe, loaded = Recipe.first_built(text, name, dataset, dialect, arguments.sampler(sampler), seed)
-        self._set_up(recipe, [], n_jobs, progress)
+        self.ensemble = Ensemble(recipe, [], n_jobs, progress)
         self.notes = tuple(loaded.notes)
         for message in filter(
             None, [*loaded.notes, arguments.unused_data(loaded), *loaded.graph.warnings, *overlooked(loaded)]
         ):
             warn_user(message)
         spare = n_chains - len(loaded.inits)
-        self._inits = initial or [*map(load_data, loaded.inits[:n_chains]), *[Dataset()] * spare]
-        with building(), serial_blas(self._machine):
-            self._live = self._started(self._inits)
-
-    def _set_up(self, recipe: Recipe, resting: list[Snapshot], n_jobs: int | None, progress: bool | None) -> None:
-        self._recipe, self._resting, self._n_jobs, self._progress = recipe, resting, n_jobs, progress
-        self._live, self._last = [], []
-        self._paces: dict[Any, int] = {}
-        self._lock = threading.RLock()
-
-    def _started(self, initial: Sequence[Dataset]) -> list[Chain]:
-        machine, rng, chains = self._machine, stream(self.seed, 1), list[Chain]()
-        given = {each: given_values(machine.posterior, each.arrays()) for each in dict.fromkeys(initial)}
-        phase, rival = rng.random(len(machine.posterior.unknowns)), None
-        for k, each in enumerate(initial):
-            state = machine.starter.find(given[each], 2 * ((phase + k / len(initial)) % 1) - 1, rng)
-            if 0 < k == len(initial) - 1 and (rival := machine.starter.apart(chains[0].state, given[each])):
-                state = rival.state
-            entropy = self.seed if each.seed is None else [self.seed, 1, each.seed % 2**64]
-            chains.append(Chain(machine, state, np.random.SeedSequence(entropy, spawn_key=(k + 1,))))
-        if rival and self._recipe.sampler == "auto" and not has_cuts(machine.posterior):
-            for chain in chains:
-                chain.hop[:] = rival.place, rival.distance
-        return chains
+        self.ensemble.start(initial or [*map(load_data, loaded.inits[:n_chains]), *[Dataset()] * spare])
 
     @classmethod
-    def _at(
-        cls, recipe: Recipe, chains: list[Snapshot], n_jobs: int | None = None, progress: bool | None = None
-    ) -> Model:
-        """A model that is built, and whose chains are restored, only when it is used."""
+    def of(cls, ensemble: Ensemble) -> Model:
+        """The model whose chains these are."""
         model = cls.__new__(cls)
-        model._set_up(recipe, chains, n_jobs, progress)
+        model.ensemble = ensemble
         return model
 
     def __reduce__(self) -> tuple[Any, ...]:
-        with self._lock:
-            chains = self._resting or [snapshot(chain) for chain in self._live]
-        return self._at, (self._recipe, chains, self._n_jobs, self._progress), {"notes": self.notes}
-
-    @property
-    def _machine(self) -> Machine:
-        return self._recipe.machine
-
-    @property
-    def _chains(self) -> list[Chain]:
-        with self._lock:
-            if self._resting:
-                self._live, self._resting = revive(self._recipe, self._resting)[0], []
-            return self._live
-
-    def _runner(self, chains: list[Chain], deadline: float = math.inf, executor: Executor | None = None) -> Runner:
-        threads = self._n_jobs or min(len(chains), arguments.cores())
-        return Runner(
-            self._recipe, chains, threads, progress_for(self._progress), executor, deadline, paces=self._paces
-        )
-
-    def _request(self, names: Names | None, running: Names, thin: int) -> Request:
-        running = arguments.monitors("running", running)
-        if names is not None:
-            return Request(arguments.monitors("The nodes to save", names), running, thin)
-        averaged = {parse_target(text).name for text in running}
-        return Request(tuple(x for x in default_names(self._machine.graph) if x not in averaged), running, thin)
-
-    def _shape(self, request: Request, n_iter: int) -> tuple[int, int, int]:
-        """Of the draws that a request would keep."""
-        if not request.names and not request.running:
-            raise ModelError("There is nothing to save.", hint='Name the nodes to save, as in ["mu", "sigma"].')
-        if n_iter < request.thin:
-            raise ModelError(f"{n_iter:,} iterations thinned by {request.thin:,} keep no draw.")
-        with building():
-            return self.n_chains, n_iter // request.thin, width(request.variables(self._machine)[0])
+        return self.of, (self.ensemble,), {"notes": self.notes}
 
     @property
     def code(self) -> str:
-        return self._recipe.text
+        return self.ensemble.recipe.text
 
     @property
     def data(self) -> dict[str, np.ndarray]:
         """A copy of the data that were given and that the model reads."""
-        return {name: values.copy() for name, values in self._recipe.data.items()}
+        return {name: values.copy() for name, values in self.ensemble.recipe.data.items()}
 
     @property
     def seed(self) -> int:
-        return self._recipe.seed
+        return self.ensemble.recipe.seed
 
     @property
     def prior_only(self) -> bool:
         """Whether no stochastic node is observed, so that draws come from the prior."""
-        return self._recipe.prior_only
+        return self.ensemble.recipe.prior_only
 
     @property
     def n_chains(self) -> int:
-        return len(self._resting or self._live)
+        return len(self.ensemble)
 
     @property
     def iteration(self) -> int:
         """The iterations that every chain has run."""
-        return min(chain.iteration for chain in self._resting or self._live)
+        return self.ensemble.iteration
 
     @property
     def samplers(self) -> Samplers:
         """Each unknown variable's update method, and why it has that one."""
-        with self._lock:
-            return samplers_of(self._chains)
+        with self.ensemble.lock:
+            return samplers_of(self.ensemble.chains)
 
     def state(self) -> list[dict[str, np.ndarray]]:
         """Each chain's unknowns as they stand, in the form that `inits` takes."""
-        with self._lock:
-            chains = [chain.values for chain in self._resting or map(snapshot, self._live)]
+        chains = [chain.values for chain in self.ensemble.snapshots()]
         # From the text, since a saved model need not be one that can still be built.
         indexed = {x.name for x in statements_of(parse(self.code).model) if x.relation.target.subscripts}
         return [
@@ -203,9 +132,11 @@ class Model:
     def update(self, n_iter: int, *, max_time: float | None = None, executor: Any = None) -> None:
         """Run `n_iter` iterations a chain and keep nothing. Until the first `sample`, they tune the samplers."""
         n_iter = arguments.whole("n_iter", n_iter, 0)
-        with self._lock:
-            runner = self._runner(self._chains, arguments.deadline(max_time), arguments.executor(executor))
-            with attended(runner, lambda: None):
+        with self.ensemble.lock:
+            runner = self.ensemble.runner(
+                self.ensemble.chains, arguments.deadline(max_time), arguments.executor(executor)
+            )
+            with attaching_partial_fit(runner, lambda: None):
                 runner.advance(max(runner.iterations) + n_iter)
 
     def sample(
@@ -223,19 +154,21 @@ class Model:
         Of the variables in `running`, only the mean and the standard deviation are kept.
         """
         n_iter, thin = arguments.whole("n_iter", n_iter, 1), arguments.whole("thin", thin, 1)
-        request = self._request(variable_names, running, thin)
-        values = memory.allocate(self._shape(request, n_iter), thin)
-        with self._lock:
-            runner = self._runner(self._chains, arguments.deadline(max_time), arguments.executor(executor))
+        request = arguments.request(self.ensemble.compiled.graph, variable_names, running, thin)
+        values = memory.allocate(request.shape(self.ensemble.compiled, self.n_chains, n_iter), thin)
+        with self.ensemble.lock:
+            runner = self.ensemble.runner(
+                self.ensemble.chains, arguments.deadline(max_time), arguments.executor(executor)
+            )
             run = None
-            with attended(runner, lambda: run and run.reached(runner.chains)):
+            with attaching_partial_fit(runner, lambda: run and run.reached(runner.chains)):
                 if min(runner.iterations) < (origin := max(runner.iterations)):  # an interruption left them uneven
                     runner.advance(origin)
-                record = Record.blank(self._machine, request, origin, values)
+                record = Record.blank(self.ensemble.compiled, request, origin, values)
                 if [each.iteration for each in self._last] == runner.iterations:
-                    run = Sampled(self, record, self._last, self._last, self._last)
+                    run = CompletedRun(self, record, last := list(self._last), last, last)
                 else:
-                    run = Sampled.begun(self, record, runner.chains)
+                    run = CompletedRun.begun(self, record, runner.chains)
                 runner.advance(origin + n_iter, run.record)
             finished = run.reached(runner.chains)
             self._last = finished.ends
@@ -246,7 +179,7 @@ class Model:
 
         Names that `data` lacks keep their values, unless it changes the shape of any array.
         """
-        old, new = self._recipe, load_data(data)
+        old, new = self.ensemble.recipe, load_data(data)
         new = new.renamed(new.misspelt([name for name, values in old.data.items() if values.ndim]))
         offered = new
         shapes = {name: values.shape for name, values in new.arrays(old.data).items() if name in old.data}
@@ -254,14 +187,23 @@ class Model:
             new = load_data([new, {name: values for name, values in old.data.items() if name not in new.entries}])
         model, seed = type(self).__new__(type(self)), old.seed if seed is None else seed
         model._build(
-            old.text, old.name, new, inits, self.n_chains, seed, self._n_jobs, old.sampler, self._progress, old.dialect
+            old.text,
+            old.name,
+            new,
+            inits,
+            self.n_chains,
+            seed,
+            self.ensemble.n_jobs,
+            old.sampler,
+            self.ensemble.progress,
+            old.dialect,
         )
         model._warn_of_stale_data(offered)
         return model
 
     def _warn_of_stale_data(self, offered: Dataset) -> None:
         """After a refit whose new data left the observations as they were, seemingly by mistake."""
-        variables, read = self._machine.graph.variables, set(self._recipe.data)
+        variables, read = self.ensemble.compiled.graph.variables, set(self.ensemble.recipe.data)
         observed = [name for name in sorted(read) if name in variables and variables[name].observed.any()]
         if offered.entries and read.isdisjoint(offered.entries):
             warn_user(f"refit uses none of {named(list(offered.entries))}, so the data are as they were.")
@@ -270,19 +212,21 @@ class Model:
 
     def graph(self, plates: bool = False) -> networkx.DiGraph:
         """A vertex for each node, or with `plates` for each variable, which is the form that `draw_graph` takes."""
-        graph = self._machine.graph
+        graph = self.ensemble.compiled.graph
         if plates:
             return dag.variable_graph(graph)
         dag.check_size(graph)
         observed = {nodes.variable.name for nodes in graph.plates}
-        data = {name: values + (np.nan if name in observed else 0) for name, values in self._recipe.data.items()}
+        data = {
+            name: values + (np.nan if name in observed else 0) for name, values in self.ensemble.recipe.data.items()
+        }
         try:
             # With no observations to go by, an ambiguous range might be read the other way.
-            dialect = "winbugs" if graph.names.dialect.as_winbugs else self._recipe.dialect
-            unfolded = replace(self._recipe, dialect=dialect).load(data).graph
+            dialect = "winbugs" if graph.names.dialect.as_winbugs else self.ensemble.recipe.dialect
+            unfolded = replace(self.ensemble.recipe, dialect=dialect).load(data).graph
         except ModelError:  # some observations are needed as sizes or indices
             unfolded = graph
-        with self._machine.lock:
+        with self.ensemble.compiled.lock:
             return dag.node_graph(graph, unfolded)
 
     def __repr__(self) -> str:

@@ -61,19 +61,22 @@ def jags(
         if kept and kept.found and seed is None:
             seed = kept.found.about("model")["seed"]
         built = Model(model, data, inits, n_chains, seed, n_jobs, sampler, progress, dialect=dialect)
-        request, graph = built._request(parameters_to_save, running, lengths.thin), built._machine.graph
+        graph = built.ensemble.compiled.graph
+        request = arguments.request(graph, parameters_to_save, running, lengths.thin)
         if kept and kept.found and not observations(graph):  # earlier checkpoints of wholly censored data have none
             dic &= DEVIANCE in kept.found.about("checkpoint")["settings"]["parameters_to_save"]
         if dic and DEVIANCE not in request.names and DEVIANCE not in graph.variables and has_deviance(graph):
             request = replace(request, names=(*request.names, DEVIANCE))
         if kept:
             # A function may give other values at each call, and a run that carries on has no use for them.
-            starts = None if callable(inits) else [[digest(each.arrays()), each.seed] for each in built._inits]
+            starts = None if callable(inits) else [[digest(each.arrays()), each.seed] for each in built.ensemble.inits]
             settings = {"n_chains": built.n_chains, "n_iter": n_iter, "n_burnin": n_burnin, "n_thin": n_thin}
             settings = {name: value if value is None else int(value) for name, value in settings.items()}
             saved = {"parameters_to_save": sorted(request.names), "running": sorted(request.running), "inits": starts}
-            kept.adopt(built._recipe, {**settings, **saved})
-        fit = Job(built, built._runner(built._chains, deadline, executor), request, lengths, kept).finish()
+            kept.adopt(built.ensemble.recipe, {**settings, **saved})
+        fit = Job(
+            built, built.ensemble.runner(built.ensemble.chains, deadline, executor), request, lengths, kept
+        ).finish()
     if warn:
         fit.warn_unless_converged()
     return fit

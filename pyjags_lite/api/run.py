@@ -8,40 +8,45 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from ..draws import Draws, Saved
-from ..engine import memory, pointwise
+from ..engine import pointwise
 from ..engine.chain import Chain
-from ..engine.machine import Machine
+from ..engine.compiled_model import CompiledModel
+from ..engine.ensemble import Ensemble
 from ..engine.monitor import DEVIANCE
-from ..engine.recipe import stream
+from ..engine.recipe import Purpose, stream
 from ..engine.record import Record, width
 from ..engine.replay import unknowns_in_blocks
-from ..engine.revival import revive
+from ..engine.resume import resume
 from ..engine.runner import Runner
+from ..engine.sampler_stats import Tally
 from ..engine.snapshot import Snapshot, snapshot
-from ..engine.tally import Tally
 from ..errors import ModelError
 from ..graph.build import names_used
 from ..results import Fit
 from ..results.selection import listed
 from ..results.sims import shaped
+from ..storage import memory
 from ..syntax import parse
 from . import arguments
 from .scoring import RunScoring
-
-if TYPE_CHECKING:
-    from .model import Model
+from .writing import save
 
 _BLOCK_CELLS = 2_000_000
-_REPLICATES, _PENALTY = 3, 4  # the purposes of random streams
+
+
+class HasEnsemble(Protocol):
+    """A `Model`."""
+
+    ensemble: Ensemble
 
 
 @contextmanager
-def attended(runner: Runner, so_far: Callable[[], Sampled | None]) -> Iterator[None]:
+def attaching_partial_fit(runner: Runner, so_far: Callable[[], CompletedRun | None]) -> Iterator[None]:
     """Whatever ends the run early gets the draws so far as its `fit`."""
     try:
         yield
@@ -57,13 +62,16 @@ def attended(runner: Runner, so_far: Callable[[], Sampled | None]) -> Iterator[N
 
 
 @dataclass(frozen=True, eq=False)
-class Sampled:
-    """`starts` can repeat the run, unless it was tuned again on the way. `counted` covers it as far as `marks`.
+class CompletedRun:
+    """The record of a run, with snapshots of its chains at its `starts` and its `ends`.
+
+    The starts can repeat the run, and are None if it was tuned again on the way. `counted` holds the samplers' counts
+    up to the snapshots `marks`, and the rest follow from the difference between those and the ends.
 
     An interrupted run's chains differ in length. `draws` goes as far as all of them do, and the record keeps the rest.
     """
 
-    model: Model
+    model: HasEnsemble
     record: Record
     starts: list[Snapshot] | None
     marks: list[Snapshot]
@@ -72,21 +80,26 @@ class Sampled:
     caveats: dict[str, list[str]] | None = None  # of the DIC, as saved, so that printing builds nothing
 
     @staticmethod
-    def begun(model: Model, record: Record, chains: Sequence[Chain]) -> Sampled:
+    def begun(model: HasEnsemble, record: Record, chains: Sequence[Chain]) -> CompletedRun:
         for chain in chains:
             chain.freeze()
         starts = [snapshot(chain) for chain in chains]
-        return Sampled(model, record, starts, starts, starts)
+        return CompletedRun(model, record, starts, starts, starts)
 
-    def reached(self, chains: Sequence[Chain]) -> Sampled:
+    def reached(self, chains: Sequence[Chain]) -> CompletedRun:
         return replace(self, ends=[snapshot(chain) for chain in chains])
 
+    def tuned_again(self, chains: Sequence[Chain]) -> CompletedRun:
+        """The run as it goes on from chains that have warmed up afresh, after which it cannot be repeated."""
+        marks = CompletedRun.begun(self.model, self.record, chains).ends
+        return replace(self, starts=None, marks=marks, ends=marks, counted=self.tally)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return Sampled, tuple(getattr(self, each.name) for each in fields(self))
+        return CompletedRun, tuple(getattr(self, each.name) for each in fields(self))
 
     @property
-    def _machine(self) -> Machine:
-        return self.model._machine
+    def compiled(self) -> CompiledModel:
+        return self.model.ensemble.compiled
 
     @property
     def filled(self) -> list[int]:
@@ -99,15 +112,15 @@ class Sampled:
 
     @cached_property
     def draws(self) -> Draws:
-        return self._aligned(self.record.values[:, : self.rows], self.record.variables)
+        return self.aligned(self.record.values[:, : self.rows], self.record.variables)
 
-    def _aligned(self, values: np.ndarray, variables: tuple[Saved, ...]) -> Draws:
+    def aligned(self, values: np.ndarray, variables: tuple[Saved, ...]) -> Draws:
         thin = self.record.request.thin
         return Draws(values, variables, self.record.origin + thin, thin)
 
     @property
     def seed(self) -> int:
-        return self.model.seed
+        return self.model.ensemble.recipe.seed
 
     @property
     def n_burnin(self) -> int:
@@ -115,7 +128,7 @@ class Sampled:
 
     @cached_property
     def tally(self) -> Tally:
-        return self.counted if self.marks is self.ends else self.counted.plus(self._machine, self.marks, self.ends)
+        return self.counted if self.marks is self.ends else self.counted.plus(self.compiled, self.marks, self.ends)
 
     @property
     def divergences(self) -> int:
@@ -130,39 +143,38 @@ class Sampled:
         return self.tally.dead_ends
 
     def acceptance(self) -> dict[str, float]:
-        return {name: self.tally.accepted[name] / count for name, count in self.tally.proposed.items() if count}
+        return {name: self.tally.accepted.get(name, 0) / count for name, count in self.tally.proposed.items() if count}
 
     @cached_property
     def running(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         moments = Draws(np.array([self.record.pooled()]), self.record.averaged)
         return {x.name: tuple(shaped(x, moments.values[0, :, part])) for x, part in moments.columns()}
 
-    def extend(self, n_iter: int) -> Sampled:
+    def extend(self, n_iter: int) -> CompletedRun:
         old, iterations = self.record, [end.iteration for end in self.ends]
         goal, filled = min(iterations) + arguments.whole("n_iter", n_iter, 1), max(self.filled)
         values = memory.allocate((len(iterations), max(old.rows(goal), filled), width(old.variables)), old.request.thin)
         values[:, :filled] = old.values[:, :filled]
-        chains, exact = revive(self.model._recipe, self.ends)
+        chains, exact = resume(self.model.ensemble.recipe, self.ends)
         run = replace(self, record=replace(old, values=values, moments=old.moments.copy()))
-        if not exact:
-            run = replace(run, starts=None, marks=[snapshot(chain) for chain in chains], counted=self.tally)
-        runner = self.model._runner(chains)
-        with attended(runner, lambda: run.reached(chains)):
+        run = run if exact else run.tuned_again(chains)
+        runner = self.model.ensemble.runner(chains)
+        with attaching_partial_fit(runner, lambda: run.reached(chains)):
             runner.advance(goal, run.record)
         return run.reached(chains)
 
-    def _unknowns(self, addresses: np.ndarray, columns: int) -> Iterator[np.ndarray]:
+    def unknowns(self, addresses: np.ndarray, columns: int) -> Iterator[np.ndarray]:
         """In blocks of draws, small enough to work out so many columns for each."""
         cells = len(self.ends) * (columns + len(addresses) + width(self.record.variables))
         block = max(1, _BLOCK_CELLS // max(cells, 1))
-        return unknowns_in_blocks(self._machine, self.record, self.starts, self.rows, addresses, block)
+        return unknowns_in_blocks(self.compiled, self.record, self.starts, self.rows, addresses, block)
 
-    def _blocks(self, formula: pointwise.Formula, *purpose: int) -> Iterator[np.ndarray]:
+    def blocks(self, formula: pointwise.Formula, *purpose: int) -> Iterator[np.ndarray]:
         streams = [stream(self.seed, *purpose, chain, self.n_burnin) for chain in range(len(self.ends))]
-        for block in self._unknowns(formula.unknowns, len(formula.monitor.addresses)):
+        for block in self.unknowns(formula.unknowns, len(formula.monitor.addresses)):
             yield np.stack([formula(given, rng) for given, rng in zip(block, streams, strict=True)])
 
-    def _gathered(self, blocks: Iterator[np.ndarray], columns: int) -> np.ndarray:
+    def gathered(self, blocks: Iterator[np.ndarray], columns: int) -> np.ndarray:
         shape, row = (len(self.ends), self.rows, columns), 0
         if not memory.fits(shape):
             raise ModelError(
@@ -176,8 +188,8 @@ class Sampled:
         return values
 
     def _evaluated(self, formula: pointwise.Formula, *purpose: int) -> Draws:
-        values = self._gathered(self._blocks(formula, *purpose), len(formula.monitor.addresses))
-        return self._aligned(values, formula.monitor.variables)
+        values = self.gathered(self.blocks(formula, *purpose), len(formula.monitor.addresses))
+        return self.aligned(values, formula.monitor.variables)
 
     @cached_property
     def scoring(self) -> RunScoring:
@@ -186,20 +198,22 @@ class Sampled:
     @property
     def defines_deviance(self) -> bool:
         # From the text alone, since a fit must print even if its model can no longer be built.
-        return DEVIANCE in self.model.code and DEVIANCE in names_used(parse(self.model.code))
+        return DEVIANCE in self.model.ensemble.recipe.text and DEVIANCE in names_used(
+            parse(self.model.ensemble.recipe.text)
+        )
 
     def deviance(self) -> np.ndarray:
-        return self._evaluated(pointwise.deviance(self._machine)).values[:, :, 0]
+        return self._evaluated(pointwise.deviance(self.compiled)).values[:, :, 0]
 
     def log_likelihood(self) -> Draws:
-        return self._evaluated(pointwise.log_densities(self._machine))
+        return self._evaluated(pointwise.log_densities(self.compiled))
 
     def replicates(self, names: Sequence[str]) -> Draws:
-        formula = pointwise.replicates(self._machine, names)
-        return self._evaluated(formula, _REPLICATES, zlib.crc32(",".join(names).encode()))
+        formula = pointwise.replicates(self.compiled, names)
+        return self._evaluated(formula, Purpose.REPLICATES, zlib.crc32(",".join(names).encode()))
 
     def observed(self) -> dict[str, np.ndarray]:
-        variables = [plates[0].variable for plates in pointwise.observed_plates(self._machine).values()]
+        variables = [plates[0].variable for plates in pointwise.observed_plates(self.compiled).values()]
         return {
             x.name: np.where(x.given & x.related, x.data, np.nan).reshape(() if x.scalar else x.shape, order="F")  # type: ignore[arg-type]
             for x in variables
@@ -211,15 +225,15 @@ class Sampled:
         With L the log ratio of the two densities at a replicate, L tanh(L/2) has the mean of L over both orders of the
         pair, and far less noise.
         """
-        machine, chains = self._machine, len(self.ends)
+        compiled, chains = self.compiled, len(self.ends)
         if chains < 2:
             raise ModelError("pD compares chains, so it needs at least two.", hint="Raise n_chains, or use fit.pv.")
-        names = list(pointwise.observed_plates(machine)) if names is None else names
-        draw, score = pointwise.replicates(machine, names), pointwise.log_densities_of_replicates(machine, names)
+        names = list(pointwise.observed_plates(compiled)) if names is None else names
+        draw, score = pointwise.replicates(compiled, names), pointwise.log_densities_of_replicates(compiled, names)
         needed = np.union1d(draw.unknowns, score.unknowns)
         to_draw, to_score = (np.searchsorted(needed, formula.unknowns) for formula in (draw, score))
-        total, rng = np.zeros(len(score.monitor.addresses)), stream(self.seed, _PENALTY, self.n_burnin)
-        for block in self._unknowns(needed, len(score.extra)):
+        total, rng = np.zeros(len(score.monitor.addresses)), stream(self.seed, Purpose.PENALTY, self.n_burnin)
+        for block in self.unknowns(needed, len(score.extra)):
             for k in range(chains):
                 replicated = draw(block[k][:, to_draw], rng)
                 own, *others = (
@@ -237,6 +251,4 @@ class Sampled:
         return total / (2 * chains * self.rows)
 
     def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
-        from .saved import save  # which builds runs, and so imports this module
-
         save(self, path, overwrite)

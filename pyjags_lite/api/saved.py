@@ -1,79 +1,30 @@
-"""The saved format, which docs/long-runs.md describes. Every later release must read each version of it."""
+"""Read the saved format, which docs/long-runs.md describes. Every later release must read each version of it."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .. import __version__
 from ..draws import Saved
-from ..engine import archive
-from ..engine.drawfile import DrawFile
+from ..engine.ensemble import Ensemble
 from ..engine.monitor import DEVIANCE, JAGS_DEVIANCE
 from ..engine.recipe import Recipe
 from ..engine.record import Record, Request, width
+from ..engine.sampler_stats import Tally
 from ..engine.snapshot import Snapshot, under
-from ..engine.tally import Tally
 from ..errors import ModelError, did_you_mean
 from ..results import Fit
+from ..storage import archive
+from ..storage.drawfile import DrawFile
 from . import arguments
 from .model import Model
-from .run import Sampled
-
-FORMAT = 1
-MODEL_FILE, STATE_FILE = "model.npz", "state.npz"  # in a checkpoint's folder
-
-Entries = dict[str, np.ndarray | str]
-
-
-def model_entries(recipe: Recipe) -> Entries:
-    settings = {"format": FORMAT, "file": recipe.name, "dialect": recipe.dialect, "sampler": recipe.sampler}
-    data = {f"data/{name}": values for name, values in recipe.data.items()}
-    data |= {f"generated/{name}": np.asarray(values) for name, values in recipe.generated.items()}
-    settings |= {"seed": recipe.seed, "prior_only": recipe.prior_only, "language": recipe.language}
-    return {"model.json": json.dumps(settings), "model.bug": recipe.text, **data}
-
-
-def chain_entries(moment: str, chains: Sequence[Snapshot]) -> Entries:
-    entries: Entries = {
-        f"{moment}.json": json.dumps([{"iteration": x.iteration, "version": x.version} for x in chains])
-    }
-    for number, chain in enumerate(chains, 1):
-        entries |= {f"{moment}/{number}/values/{name}": values for name, values in chain.values.items()}
-        entries |= {f"{moment}/{number}/tuning/{name}": values for name, values in chain.tuning.items()}
-    return entries
-
-
-def run_entries(run: Sampled) -> Entries:
-    """Everything but the model and the draws."""
-    record = run.record
-    entries: Entries = {"moments": record.moments}
-    about = asdict(record.request) | {"version": __version__, "n_burnin": record.origin, "rows": run.filled}
-    for kind, variables in (("variables", record.variables), ("averaged", record.averaged)):
-        about[kind] = [{"name": saved.name, "shape": saved.shape} for saved in variables]
-        entries |= {f"{kind}/{saved.name}": saved.cells for saved in variables}
-    entries["run.json"] = json.dumps(
-        about | {"counts": asdict(run.tally), "deviance_has_censored": True, "caveats": run.scoring.caveats}
-    )
-    return entries | chain_entries("end", run.ends) | (chain_entries("start", run.starts) if run.starts else {})
-
-
-def save(run: Sampled, path: str | PathLike[str], overwrite: bool) -> None:
-    file = Path(arguments.path("The place to save in", path)).resolve()
-    with archive.writing_to(file):
-        if file.exists() and not file.is_file():
-            raise ModelError(f"{path} is a folder or a device, and a fit is saved as one file.")
-        if file.exists() and not arguments.flag("overwrite", overwrite):
-            raise ModelError(f"{path} already exists.", hint="Choose another name, or pass overwrite=True.")
-        file.parent.mkdir(parents=True, exist_ok=True)
-        draws: Entries = {"draws": run.record.values[:, : max(run.filled)], "columns.txt": "\n".join(run.draws.names)}
-        archive.write(file, model_entries(run.model._recipe) | run_entries(run) | draws)
+from .run import CompletedRun
+from .writing import FORMAT, MODEL_FILE, STATE_FILE
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +67,7 @@ class Contents:
         about = self.about("checkpoint")
         return DrawFile.open(self.path / Path(about["draws"]).name, self.about("run")["rows"], about["crc32"], writable)
 
-    def run(self, model: Model, values: np.ndarray) -> Sampled:
+    def run(self, model: Model, values: np.ndarray) -> CompletedRun:
         about, ends = self.about("run"), self.chains("end")
         variables, averaged = (
             tuple(Saved(x["name"], tuple(x["shape"]), self.arrays[f"{kind}/{x['name']}"]) for x in about[kind])
@@ -126,7 +77,7 @@ class Contents:
         request = Request(tuple(as_jags.get(x, x) for x in about["names"]), tuple(about["running"]), about["thin"])
         record = Record(request, variables, averaged, about["n_burnin"], values, self.arrays["moments"])
         starts = self.chains("start") if self.has("start") else None
-        run = Sampled(model, record, starts, ends, ends, Tally(**about["counts"]), about.get("caveats"))
+        run = CompletedRun(model, record, starts, ends, ends, Tally(**about["counts"]), about.get("caveats"))
         if values.shape[::2] != (len(ends), width(variables)) or max(run.filled) > values.shape[1]:
             raise ValueError("its draws are not of the size that it states")
         return run
@@ -143,4 +94,4 @@ def load(path: str | PathLike[str]) -> Fit:
         if contents.has("checkpoint") and not (contents.has("run") and min(contents.about("run")["rows"])):
             raise ModelError(f"The checkpoint {path} has no draws yet.", hint="Make the same call again to carry on.")
         values = contents.draw_file(writable=False).values if contents.has("checkpoint") else contents.arrays["draws"]
-        return Fit(contents.run(Model._at(contents.recipe(), contents.chains("end")), values))
+        return Fit(contents.run(Model.of(Ensemble(contents.recipe(), contents.chains("end"))), values))

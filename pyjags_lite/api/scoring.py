@@ -24,7 +24,7 @@ from ..scoring.states import latent_states, unfolded
 from ..scoring.summation import Summation
 
 if TYPE_CHECKING:
-    from .run import Sampled
+    from .run import CompletedRun
 
 # A model without these has only plain observations, and printing a loaded fit of it builds nothing.
 _INDIRECT = re.compile(r"dinterval|dround|dsum|~\s*sum\b|\b[CI]\s*\(")
@@ -33,17 +33,17 @@ _INDIRECT = re.compile(r"dinterval|dround|dsum|~\s*sum\b|\b[CI]\s*\(")
 class RunScoring:
     """The `Scoring` of a run that the engine made."""
 
-    def __init__(self, run: Sampled) -> None:
+    def __init__(self, run: CompletedRun) -> None:
         self._run = run
 
     @property
     def _graph(self) -> Graph:
-        return self._run._machine.graph
+        return self._run.compiled.graph
 
     @property
     def caveats(self) -> dict[str, list[str]] | None:
         """What the line on DIC says, for saving. A loaded fit is not built for it, since that may be refused."""
-        known = self._run.caveats or "_machine" in vars(self._run.model._recipe)
+        known = self._run.caveats or self._run.model.ensemble.recipe.built
         return {"states": self.states, "left_out": self.left_out} if known else None
 
     @cached_property
@@ -57,7 +57,7 @@ class RunScoring:
 
     @property
     def _plain(self) -> bool:
-        return not _INDIRECT.search(self._run.model.code)
+        return not _INDIRECT.search(self._run.model.ensemble.recipe.text)
 
     @property
     def left_out(self) -> list[str]:
@@ -80,13 +80,13 @@ class RunScoring:
 
     def penalty(self) -> float:
         """A model does not say how rows come to be censored, so for such variables the data are the replicate."""
-        machine, censored = self._run._machine, censoring(self._graph).censored
+        compiled, censored = self._run.compiled, censoring(self._graph).censored
         names = {x.nodes.variable.name for x in censored}
-        whole = [name for name in pointwise.observed_plates(machine) if name not in names]
+        whole = [name for name in pointwise.observed_plates(compiled) if name not in names]
         total = float(self._run.penalty(whole).sum())
         if censored:
-            formula = pointwise.log_likelihood(machine, [x for x in self._scored if x.variable.name not in whole])
-            for block in self._run._blocks(formula):
+            formula = pointwise.log_likelihood(compiled, [x for x in self._scored if x.variable.name not in whole])
+            for block in self._run.blocks(formula):
                 ratio = block - np.roll(block, 1, axis=0)
                 total += float((ratio * np.tanh(ratio / 2)).sum()) / (len(block) * self._run.rows)
         return total
@@ -96,12 +96,12 @@ class RunScoring:
 
     @cached_property
     def _conditional(self) -> Scores:
-        formula = pointwise.log_likelihood(self._run._machine, self._scored)
+        formula = pointwise.log_likelihood(self._run.compiled, self._scored)
         rows = replace(units.of_nodes(self._scored), doubt=_unscored(self.left_out))
-        return Scores(rows, lambda: self._run._blocks(formula))
+        return Scores(rows, lambda: self._run.blocks(formula))
 
     def _rebuilt(self, data: Mapping[str, np.ndarray]) -> Graph:
-        recipe = self._run.model._recipe
+        recipe = self._run.model.ensemble.recipe
         return recipe.load(recipe.data | dict(data)).graph
 
     @cached_property
@@ -116,7 +116,7 @@ class RunScoring:
         inputs, columns = self._addresses(graph, summation.inputs), row_of[summation.units]
 
         def blocks() -> Iterator[np.ndarray]:
-            for block in self._run._unknowns(inputs, len(columns)):
+            for block in self._run.unknowns(inputs, len(columns)):
                 values = summation(block.reshape(block.shape[0] * block.shape[1], -1))
                 yield units.added(values, columns).reshape(*block.shape[:2], -1)
 
@@ -130,7 +130,7 @@ class RunScoring:
         return own[unknowns]
 
     def gathered(self, blocks: Iterator[np.ndarray], columns: int) -> Draws:
-        return self._run._aligned(self._run._gathered(blocks, columns), ())
+        return self._run.aligned(self._run.gathered(blocks, columns), ())
 
     def indirect(self) -> dict[str, np.ndarray]:
         with self._graph.space.lock:
@@ -144,7 +144,7 @@ class RunScoring:
         blank = self._rebuilt({name: np.full(self._graph.variables[name].shape, np.nan)})
         for graph in (unfolded(self._graph, self.states, self._rebuilt), blank):
             summation = Summation(FactorGraph(graph, self.states))
-            totals.append(summation(next(self._run._unknowns(self._addresses(graph, summation.inputs), 1))[:, 0]).sum())
+            totals.append(summation(next(self._run.unknowns(self._addresses(graph, summation.inputs), 1))[:, 0]).sum())
         return bool(np.isclose(totals[0], totals[1], rtol=1e-7))
 
 

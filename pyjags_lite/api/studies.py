@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import as_completed
 from typing import Any
 
-from ..engine.recipe import stream
+from ..engine.recipe import Purpose, stream
 from ..errors import ConvergenceWarning, ModelError, warn_user
 from ..files import load_data
 from ..results import Fit
@@ -16,8 +16,6 @@ from ..results.selection import listed
 from . import arguments
 from .model import Names
 from .one_call import jags
-
-_SEEDS = 5  # the purpose of a random stream
 
 
 def _fit_one(options: dict[str, Any], data: Any, summarise: Callable[[Fit], Any] | None) -> tuple[Any, bool]:
@@ -45,7 +43,7 @@ def jags_many(
         raise ModelError("jags_many needs a list of data sets, each in a form that jags() takes.")
     pool, folder = arguments.executor(executor), options.pop("checkpoint", None)
     # Without a seed, each fit draws its own, or takes it from its checkpoint.
-    seeds = None if seed is None else stream(arguments.seed(seed), _SEEDS)
+    seeds = None if seed is None else stream(arguments.seed(seed), Purpose.STUDY_SEEDS)
     warn = arguments.flag("warn", options.pop("warn", True))
     options = {"n_jobs": 1 if pool else None, "progress": False, **options, "warn": False}
     options |= {"model": arguments.model_text(model)[0], "parameters_to_save": parameters_to_save}

@@ -37,7 +37,7 @@ def check_model(graph: Path | None, overwrite: bool, **options: Any) -> None:
         return
     with inputs.hinting():
         model = Model(**inputs.arguments(), seed=1)
-    click.echo(f"{inputs.model} compiles, and has valid starting values.\n{describe(model._machine.graph)}\n")
+    click.echo(f"{inputs.model} compiles, and has valid starting values.\n{describe(model.ensemble.compiled.graph)}\n")
     if samplers := model.samplers:
         table(["variable", "update"], samplers.items())
     if graph:

@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from itertools import islice, takewhile
 from pathlib import Path
 
-from ..engine.archive import PARTIAL
 from ..errors import ModelError
 from ..files.folder import recover
+from ..storage.archive import PARTIAL
 
 FIT, DRAWS, SUMMARY, REPORT, CODES = "fit.npz", "draws.csv", "summary.csv", "report.html", "codes.csv"
 CODES_HEADER = ("variable", "code", "label")

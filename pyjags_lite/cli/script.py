@@ -15,8 +15,8 @@ from ..api import Model
 from ..api.arguments import MOST_CHAINS, whole
 from ..api.arguments import inits as inits_by_chain
 from ..engine.monitor import DEVIANCE, choose
+from ..engine.process import building
 from ..engine.recipe import stream
-from ..engine.settings import building
 from ..errors import ModelError
 from ..files import Dataset, commands, load_data, parse_script, read_text, write_dump
 from ..files.disk import writing
@@ -83,7 +83,7 @@ class Session:
     def graph(self) -> Graph:
         if not self._compiled:
             raise ModelError("No model has been compiled yet.", hint="Put `model in FILE` and `compile` before this.")
-        return self._model._machine.graph if self._model else self._compiled[0]
+        return self._model.ensemble.compiled.graph if self._model else self._compiled[0]
 
     @property
     def model(self) -> Model:

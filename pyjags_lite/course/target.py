@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from ..api import Model
-from ..engine.settings import building
+from ..engine.process import building
 from ..errors import ModelError, did_you_mean
 from ..graph.build import Graph
 from ..graph.nodes import Role
 from ..kernels.emit import compile_program
 from ..native.builder import Array, Operand, Value, Variable, intrinsic, loop, select, when
-from ..native.jit import FIRST, SECOND, STATE, Driver, Fields
+from ..native.driver import Driver, Fields
+from ..native.jit import STATE
 from ..posterior.constraints import Equation, equations
 from ..posterior.density import Posterior, fixed_bounds
 
@@ -48,8 +49,8 @@ def log_density_at(s: Fields, point: Array) -> Value:
 
 
 @Driver
-def _evaluate(s: Fields) -> Operand | None:
-    with loop(FIRST, SECOND) as row:
+def _evaluate(s: Fields, first: Value, end: Value) -> Operand | None:
+    with loop(first, end) as row:
         s.out[row] = log_density_at(s, s.points + row * s.free)
     return None
 
@@ -59,7 +60,7 @@ class Target:
 
     def __init__(self, model: Any, data: Any, inits: Any, seed: int | None) -> None:
         self._model = Model(model, data, inits, n_chains=_PILOT_CHAINS, seed=seed, progress=False)
-        graph = _with_unknowns(self._model._machine.graph)
+        graph = _with_unknowns(self._model.ensemble.compiled.graph)
         with building():
             self._posterior, space = Posterior(graph), graph.space
         unknowns = self._posterior.unknowns
@@ -113,7 +114,7 @@ class Target:
         return self._posterior.space.state()
 
     def run(self, driver: Driver, rows: int, **fields: Any) -> None:
-        """Run a driver that uses `log_density_at` over its rows, from `FIRST` up to `SECOND`."""
+        """Run a driver that uses `log_density_at` over its rows, from its first argument up to its second."""
         call, stride = driver(**self._fields, **fields), math.ceil(_CYCLES_A_CALL / self.cost)
         for first in range(0, rows, stride):
             call(self._state, None, first, min(first + stride, rows))

@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 
 from ..diagnostics import ess_mean
 from ..errors import ModelError
-from ..native.builder import Operand, loop, select
-from ..native.jit import FIRST, SECOND, Driver, Fields
+from ..native.builder import Operand, Value, loop, select
+from ..native.driver import Driver, Fields
 from .target import Target, by_position, conditional_sds, log_density_at
 
 if TYPE_CHECKING:
@@ -222,8 +222,8 @@ def _start(density: Target | Function, given: Setting) -> np.ndarray:
 
 
 @Driver
-def _advance(s: Fields) -> Operand | None:
-    with loop(FIRST, SECOND) as t:
+def _advance(s: Fields, first: Value, end: Value) -> Operand | None:
+    with loop(first, end) as t:
         here, proposal = s.path + t * s.free, s.proposals + t * s.free
         with loop(s.free) as k:
             proposal[k] += here[k]

@@ -1,100 +1,139 @@
-"""One Markov chain: its state, its generators, and the warm-up that chooses and tunes its plan."""
+"""One Markov chain: its state, its generators, and the windows in which it warms up."""
 
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
-from ..native.builder import Array, Variable, intrinsic, loop, when
-from ..native.jit import FIRST, SECOND, STATE, Call, Calls, Driver, Fields
-from ..samplers.planner import Plan
+from ..native.builder import Array, Value, Variable, intrinsic, loop, when
+from ..native.cells import gather
+from ..native.driver import Driver, Fields, Number, Record
+from ..native.jit import Call, Calls
+from ..samplers import options
+from ..samplers.contest import Contest
+from ..samplers.plan import Plan
 from ..samplers.update import Mover
-from .efficiency import draws_per_iteration
-from .machine import Machine
+from .compiled_model import CompiledModel
 from .monitor import Monitor
 
-_FIRST_WINDOWS = (40, 160)  # for a plan none of whose updates asks for any
-_LATER_WINDOW = 400
-_WINDOW_CYCLES, _MOST_WINDOW_ROWS = 6e6, 1500  # cheap iterations are repeated in warm-up, to judge them better
-_MOST_HISTORY_CELLS, _SCORED = 20_000_000, 48
+_MOST_HISTORY_ROWS, _MOST_HISTORY_CELLS = 1500, 20_000_000
 
-# The columns of `trials`, which has a row for each candidate plan.
-WINDOWS, RATE, EACH, CYCLES, DONE = range(5)
+
+class Window(Record):
+    """The stretch of warm-up in hand. Each of its iterations is `repeats` sweeps, and every `thin`-th sweep is kept."""
+
+    length: Number
+    done: Number
+    repeats: Number
+    thin: Number
+    cycles: Number
+
+
+class Status(Record):
+    tuning: Number = 1
+    entered: Number  # 1 once the plan's movers have taken up the state
+    cycles: Number  # counted since the chain began
 
 
 @Driver
-def _iterate(s: Fields) -> Any:
-    """`FIRST` iterations, of which every `thin`-th is saved, with `SECOND` already run since the last that was."""
-    work, waited, row = Variable(0.0), Variable(SECOND), Variable(s.out)
-    with loop(FIRST):
-        with loop(s.update_count) as k:
-            work.value += intrinsic("floor", s.updates[k](s.tuning))
+def _iterate(s: Fields, count: Value, already: Value) -> Value:
+    """Iterations of which every `thin`-th is saved, with some `already` run since the last that was."""
+    cycles, waited, row = Variable(0.0), Variable(already), Variable(0)
+    with loop(count):
+        with s.updates.each() as update:
+            cycles.value += intrinsic("floor", update(s.tuning))  # whole cycles add up exactly, however a run is cut
         waited.value += 1
         with when(waited.value == s.thin):
-            waited.value = 0
-            with loop(s.finisher_count) as k:
+            with loop(s.finishers.size) as k:
                 s.finishers[k](generator=Array.at(s.generators[k], "i"))
-            target = Array.at(row.value, "f")
-            with loop(s.columns) as k:
-                target[k] = STATE[s.addresses[k]]
-            row.value += 8 * s.columns
-    return work.value
+            gather(s.out + row.value * s.addresses.size, s.addresses)
+            waited.value, row.value = 0, row.value + 1
+    return cycles.value + 50.0 * count
 
 
 class Chain:
     """Its draws depend only on its seed and on when tuning ends, never on how a run is cut into batches.
 
-    Forward nodes and postponed latent nodes have generators of their own, so what is saved cannot change the chain.
+    Forward nodes and postponed nodes have generators of their own, so what is saved cannot change the chain.
     """
 
-    def __init__(self, machine: Machine, state: np.ndarray, seed: np.random.SeedSequence) -> None:
-        self.machine, self.state, self.iteration, self.tuning = machine, state, 0, True
+    def __init__(self, compiled: CompiledModel, state: np.ndarray, seed: np.random.SeedSequence) -> None:
+        self.compiled, self.state, self.iteration = compiled, state, 0
         self.generators = [np.random.Generator(np.random.SFC64(child)) for child in seed.spawn(3)]
-        self.trials = np.zeros((len(machine.candidates), 5))
-        self.choice, self.entered = 0, False
-        self.movers: dict[int, list[Mover]] = {}
+        self.contest, self.status, self._window = (
+            Contest(compiled.candidates, compiled.posterior.cost),
+            Status(),
+            Window(),
+        )
         self.failures: Counter[str] = Counter()
-        self.history = np.zeros((0, 0))
-        self.window = np.zeros(5)  # its iterations, those done, sweeps an iteration, sweeps a row of history, cycles
-        self.hop = np.zeros(2)  # an unknown's place, and the distance between two modes along it if there are two
-        self._switch(0)
+        self.movers_of: dict[int, list[Mover]] = {}
+        own = {"status": self.status.cells, "window": self._window.cells, "history": np.zeros((0, 0))}
+        self.saved = self.contest.arrays | own | {"mobile": np.zeros_like(compiled.watch.discrete)}
+        self.movers_for(0)
+
+    @property
+    def tuning(self) -> bool:
+        return bool(self.status.tuning)
+
+    @property
+    def settled(self) -> bool:
+        """Whether every plan worth trying has been tried."""
+        return self.contest.decided or not len(self.compiled.posterior.unknowns)
+
+    @property
+    def cycles(self) -> float:
+        """Of an iteration, when warm-up last counted them."""
+        return float(self.contest.standings[self.contest.plan].cycles)
 
     @property
     def plan(self) -> Plan:
-        return self.machine.candidates[self.choice].plan
+        return self.compiled.candidates[self.contest.plan].plan
 
-    def _switch(self, choice: int) -> None:
-        if choice in self.movers and choice == self.choice:
-            return
-        if self.entered:
-            self.redraw_postponed()
-        with self.machine.lock:
-            self.choice = choice
-            if choice not in self.movers:
-                self.movers[choice] = [update.mover() for update in self.plan.updates]
-            self.state = self.machine.space.state(self.state)
-        self.entered = False
+    @property
+    def movers(self) -> list[Mover]:
+        return self.movers_for(self.contest.plan)
 
-    def redraw_postponed(self) -> None:
-        """Bring any summed-out nodes up to date, with the chain's own generator."""
-        if self.plan.postponed:
-            self._call(self.machine.redraw(self.plan))
+    def movers_for(self, plan: int) -> list[Mover]:
+        if plan not in self.movers_of:
+            with self.compiled.lock:
+                self.movers_of[plan] = [update.mover() for update in self.compiled.candidates[plan].plan.updates]
+        return self.movers_of[plan]
 
-    def _enter(self) -> None:
-        """Let the plan's updates take up the state. It waits for the first iteration, since it is part of warm-up."""
-        if not self.entered:
-            with self.machine.lock:
-                self.state, self.entered = self.machine.space.state(self.state), True
-            with np.errstate(all="ignore"):
-                for mover in self.movers[self.choice]:
-                    mover.enter(self.state, self.generators[0])
+    def full_state(self) -> np.ndarray:
+        """The state, grown to hold the cells of whatever has been compiled."""
+        with self.compiled.lock:
+            self.state = self.compiled.space.state(self.state)
+        return self.state
 
-    def _call(self, call: Call, a: int = 0, b: int = 0) -> float:
-        with self.machine.lock:
-            self.state = self.machine.space.state(self.state)
-        return call(self.state, self.generators[0], a, b)
+    def _redraws(self, plan: Plan) -> list[Call]:
+        with self.compiled.lock:
+            return [plan.postponed.kernel.call] if plan.postponed else []
+
+    def redraw_postponed(self, plan: Plan) -> None:
+        """Bring the unknowns that a plan leaves out up to date, with the chain's own generator."""
+        for redraw in self._redraws(plan):
+            redraw(self.full_state(), self.generators[0])
+
+    @contextmanager
+    def _tuning_step(self) -> Iterator[np.ndarray]:
+        """Wild draws overflow, so whatever would leave an unknown outside its range is undone."""
+        space, unknowns, state = self.compiled.space, self.compiled.posterior.unknowns, self.full_state()
+        before = state[unknowns]
+        with np.errstate(all="ignore"):
+            yield state
+        if not ((state[unknowns] >= space.lower[unknowns]) & (state[unknowns] <= space.upper[unknowns])).all():
+            state[unknowns], self.status.entered = before, False
+
+    def enter(self) -> None:
+        """Let the plan's movers take up the state. It waits for the first iteration, since it is part of warm-up."""
+        if not self.status.entered:
+            movers, self.status.entered = self.movers, True
+            with self._tuning_step() as state:
+                for mover in movers:
+                    mover.enter(state, self.generators[0])
 
     def _run(
         self,
@@ -103,34 +142,33 @@ class Chain:
         addresses: np.ndarray,
         thin: int,
         waited: int,
-        finishers: list[tuple[Call, np.random.Generator]],
+        finishers: Sequence[tuple[Call, np.random.Generator]] = (),
     ) -> float:
         assert out.flags.c_contiguous and out.size >= (waited + count) // thin * len(addresses)
         streams = [generator.bit_generator.ctypes.bit_generator.value for _, generator in finishers]
-        movers = self.movers[self.choice]
-        updates = Calls(mover.call for mover in movers)
-        if self.hop[1]:
-            updates.append(self.machine.hop(int(self.hop[0]), float(self.hop[1]), self.plan, movers))
         call = _iterate(
-            updates=updates,
-            update_count=len(updates),
+            updates=Calls(mover.call for mover in self.movers),
             finishers=Calls(call for call, _ in finishers),
-            finisher_count=len(finishers),
             generators=np.array([*streams, 0]),
-            tuning=int(self.tuning),
+            tuning=self.tuning,
             thin=thin,
-            out=out.ctypes.data,
-            columns=len(addresses),
+            out=out,
             addresses=addresses,
         )
-        return self._call(call, count, waited)
+        self.status.cycles += (cycles := call(self.full_state(), self.generators[0], count, waited))
+        return cycles
 
     def sample(self, count: int, monitor: Monitor, out: np.ndarray, thin: int, waited: int) -> None:
         """Run `count` iterations, `waited` after the last that was saved, and save every `thin`-th into `out`."""
         self.freeze()
-        finishers = [(monitor.kernel.call, self.generators[1])] if monitor.kernel else []
-        if self.plan.postponed and monitor.reads[self.plan.postponed.addresses].any():
-            finishers.insert(0, (self.machine.redraw(self.plan), self.generators[2]))
+        finishers, postponed = (
+            [(monitor.kernel.call, self.generators[1])] if monitor.kernel else [],
+            self.plan.postponed,
+        )
+        if carried := any(monitor.reads[x.nodes.unknowns].any() for x in self.compiled.posterior.carried):
+            finishers.append((self.compiled.natural_values.call, self.generators[1]))
+        if postponed and (carried or monitor.reads[postponed.addresses].any()):
+            finishers.insert(0, (self._redraws(self.plan)[0], self.generators[2]))
         self._run(count, out, monitor.addresses, thin, waited, finishers)
         self.iteration += count
         for name, cell in monitor.failures.items():
@@ -139,82 +177,59 @@ class Chain:
 
     def advance(self, count: int) -> None:
         """Run iterations that are not saved, tuning unless that has ended."""
-        unknowns = self.machine.posterior.unknowns
+        unknowns, window = self.compiled.posterior.unknowns, self._window
         self.iteration += count
         if not self.tuning or not len(unknowns):
-            self._run(count, np.zeros(1), unknowns[:0], count + 1, 0, [])
+            self._run(count, np.zeros(1), unknowns[:0], count + 1, 0)
             return
         while count:
-            self._enter()
-            if not self.window[0]:
+            self.enter()
+            if not window.length:
                 self._open_window()
-            length, done, repeats, thin = map(int, self.window[:4])
-            now = min(count, length - done)
-            rows, waited = divmod(done * repeats, thin)
-            # Whole cycles add up exactly, however the window is cut.
-            self.window[4] += self._run(now * repeats, self.history[rows:], unknowns, thin, waited, [])
-            self.window[1] += now
-            count -= now
-            if done + now == length:
+            now, repeats, thin = min(count, int(window.length - window.done)), int(window.repeats), int(window.thin)
+            rows, waited = divmod(int(window.done) * repeats, thin)
+            # Shared discrete unknowns are drawn even if left out, to show the contest how freely they can move.
+            watched = self.plan.postponed and self.compiled.posterior.shared[self.plan.postponed.addresses].any()
+            redraws = [(x, self.generators[2]) for x in self._redraws(self.plan)] if watched else []
+            window.cycles += self._run(now * repeats, self.saved["history"][rows:], unknowns, thin, waited, redraws)
+            window.done, count = window.done + now, count - now
+            if window.done == window.length:
                 self._close_window()
 
-    def _wanted(self) -> int | None:
-        """The length of the next window that the current plan needs before it can be judged."""
-        asked = [mover.window for mover in self.movers[self.choice] if mover.window]
-        windows = int(self.trials[self.choice, WINDOWS])
-        return max(asked) if asked else _FIRST_WINDOWS[windows] if windows < len(_FIRST_WINDOWS) else None
-
-    @property
-    def settled(self) -> bool:
-        """Whether every plan worth trying has been tried."""
-        return not len(self.machine.posterior.unknowns) or (
-            self._wanted() is None and bool(self.trials[self.choice, DONE])
-        )
-
     def _open_window(self) -> None:
-        trial, unknowns = self.trials[self.choice], len(self.machine.posterior.unknowns)
-        length = self._wanted() or min(_LATER_WINDOW * 2 ** max(0, int(trial[DONE]) - 1), 20_000)
-        most_repeats = max(1, min(8, _MOST_WINDOW_ROWS // length))
-        repeats = int(np.clip(_WINDOW_CYCLES / (length * trial[CYCLES]), 1, most_repeats)) if trial[CYCLES] else 1
-        thin = max(-(-length * repeats * unknowns // _MOST_HISTORY_CELLS), length * repeats // 2000, 1)
-        self.window[:] = length, 0, repeats, thin, 0
-        self.history = np.empty((length * repeats // thin + 1, unknowns))
+        length, unknowns = self.contest.window(self.movers), len(self.compiled.posterior.unknowns)
+        affordable = options.CHEAP_WINDOW / (length * self.cycles) if self.cycles else 1
+        repeats = max(1, int(min(affordable, 8, _MOST_HISTORY_ROWS / length)))
+        thin = max(-(-length * repeats * unknowns // _MOST_HISTORY_CELLS), length * repeats // _MOST_HISTORY_ROWS, 1)
+        self._window.cells[:] = length, 0, repeats, thin, 0
+        self.saved["history"] = np.empty((length * repeats // thin, unknowns))
 
     def _close_window(self) -> None:
-        _, done, repeats, thin, cycles = self.window
-        history = self.history[: int(done * repeats // thin)]
-        trial, movers = self.trials[self.choice], self.movers[self.choice]
-        each = draws_per_iteration(history[:, self.machine.scored(_SCORED)]) / thin if trial[WINDOWS] else 0.0
-        trial[[WINDOWS, CYCLES]] = trial[WINDOWS] + 1, cycles / (done * repeats) + 50
-        rate = each / trial[CYCLES]
-        exploring = self._wanted() is not None
-        with np.errstate(all="ignore"):  # wild draws overflow, and each fit checks its own result
+        window, history, movers, plan = self._window, self.saved["history"], self.movers, self.plan
+        tuning, sweeps = any(mover.window for mover in movers), window.length * window.repeats
+        with self._tuning_step() as state:
+            draws = self.compiled.watch.effective_draws(history, self.saved["mobile"], plan.postponed)
             for mover in movers:
-                mover.learn(history, rate, self.state, self.generators[0])
-        sound = all(mover.sound for mover in movers)
-        if not sound:
-            trial[[RATE, EACH]] = -1.0, 0.0
-        elif not exploring or rate > trial[RATE] or trial[WINDOWS] <= 6:
-            trial[[RATE, EACH]] = rate, each
-        self.window[0], self.history = 0, np.zeros((0, 0))
-        if not sound or self._wanted() is None or any(mover.hopeless for mover in movers):
-            trial[DONE] += 1
-            self._switch(self._next_plan())
+                mover.learn(history, state, self.generators[0])
+        self.contest.record(movers, draws / window.cycles, sweeps, window.cycles, tuning)
+        window.length, self.saved["history"] = 0, np.zeros((0, 0))
+        self._follow_contest(plan)
 
-    def _next_plan(self) -> int:
-        """The first untried plan that could beat the best so far, or else that best."""
-        best = int(np.argmax(self.trials[:, RATE]))
-        for choice, candidate in enumerate(self.machine.candidates):
-            if not self.trials[choice, WINDOWS] and candidate.worth(*self.trials[best, [RATE, EACH]]):
-                return choice
-        return best
+    def _follow_contest(self, before: Plan) -> None:
+        movers = self.movers
+        if self.plan is not before:
+            self.redraw_postponed(before)
+            self.status.entered = False
+        for mover in movers:
+            mover.use(int(self.contest.turn.kernel))
 
     def freeze(self) -> None:
         """End tuning, with the best plan so far."""
         if self.tuning:
-            self.tuning, self.history = False, np.zeros((0, 0))
-            self._switch(int(np.argmax(self.trials[:, RATE])) if self.trials[:, DONE].any() else self.choice)
-            self._enter()
-            self.movers = {self.choice: self.movers[self.choice]}
-            for mover in self.movers[self.choice]:
+            plan, self.status.tuning, self.saved["history"] = self.plan, False, np.zeros((0, 0))
+            self.contest.end()
+            self._follow_contest(plan)
+            self.enter()
+            self.movers_of = {self.contest.plan: self.movers}
+            for mover in self.movers:
                 mover.freeze()

@@ -18,7 +18,6 @@ from ..graph.scope import Scope
 from ..graph.subscripts import Axis, select
 from ..graph.variables import Rows
 from ..kernels.emit import Kernel, steps_of
-from ..kernels.fuse import Fuser
 from ..native.jit import Call
 from ..plates.steps import Output, Stage, addresses_of
 from ..posterior.density import Posterior
@@ -106,7 +105,7 @@ class Monitor:
             columns.append(space.allocate(1))
             plates = map(Scored.of, observations(graph)) if isinstance(saved, _JagsDeviance) else scored(graph)
             observed = [Stage.summing(x.rows, -2.0 * x.log_probability) for x in plates]
-            terms = Fuser(space, [*graph.forward_draws, *posterior.deferred], posterior.optimise).terms(observed)
+            terms = posterior.fuser_with([*graph.forward_draws, *posterior.deferred]).terms(observed)
             stages = [Stage.storing(columns[-1], 0.0)]
             stages += [Stage(term.rows, (Output(load(columns[-1]), term.value, add=True),)) for term in terms]
         return Monitor.of_cells(posterior, variables, np.concatenate([np.zeros(0, dtype=np.int64), *columns]), stages)
@@ -117,7 +116,7 @@ class Monitor:
     ) -> Monitor:
         """A monitor of any cells, which `stages` or the model's own relations compute."""
         graph, space = posterior.graph, posterior.space
-        fuser = Fuser(space, [*graph.forward_draws, *posterior.deferred], posterior.optimise)
+        fuser = posterior.fuser_with([*graph.forward_draws, *posterior.deferred])
         program = fuser.arrange(stages, [], [addresses])
         steps, failures = steps_of(program), dict[str, int]()
         drawn = space.marks(*(touched for step in steps for touched in step.writes))

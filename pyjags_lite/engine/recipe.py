@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import hashlib
 import json
 from collections.abc import Mapping
@@ -16,11 +17,21 @@ from ..files import Dataset, load_data
 from ..graph.build import Graph
 from ..graph.dialect import Loaded, load_graph
 from ..graph.overlooked import has_observations
-from .machine import Machine
-from .settings import building
+from .compiled_model import CompiledModel
+from .process import building
 
 # Rises when a release gives some text or data another meaning. Version 0.1 had language 1.
 LANGUAGE = 2
+
+
+class Purpose(enum.IntEnum):
+    """What a stream is for. The data block's has no number."""
+
+    STARTS = 1
+    TUNING_AGAIN = 2
+    REPLICATES = 3
+    PENALTY = 4
+    STUDY_SEEDS = 5
 
 
 def stream(seed: int, *purpose: int) -> np.random.Generator:
@@ -70,7 +81,7 @@ class Recipe:
             generated = {key: offered[key] for key in loaded.used & offered.keys() - data.keys()}
             prior_only = bool(loaded.graph.plates) and not has_observations(loaded.graph)
             recipe = Recipe(text, name, data, dialect, sampler, seed, generated, prior_only)
-            vars(recipe)["_machine"] = Machine(loaded.graph, sampler)
+            vars(recipe)["_compiled"] = CompiledModel(loaded.graph, sampler)
         return recipe, loaded
 
     def load(self, data: Mapping[str, np.ndarray]) -> Loaded:
@@ -83,9 +94,13 @@ class Recipe:
             raise _outdated(f"its model now means something else: {'; '.join(dict.fromkeys(changes))}.")
 
     @property
-    def machine(self) -> Machine:
+    def built(self) -> bool:
+        return "_compiled" in vars(self)
+
+    @property
+    def compiled(self) -> CompiledModel:
         """Built when first needed. Of two threads that race to, both get the same one."""
-        if "_machine" not in vars(self):
+        if not self.built:
             try:
                 graph = self.load(self.data).graph
             except DataFault as fault:
@@ -97,8 +112,8 @@ class Recipe:
                     hint = "Use the versions of pyjags_lite and NumPy that made the fit. Its draws can still be read."
                     raise ModelError(f"The data block no longer generates the {name} that was fitted.", hint=hint)
             with building():
-                vars(self).setdefault("_machine", Machine(graph, self.sampler))
-        return vars(self)["_machine"]
+                vars(self).setdefault("_compiled", CompiledModel(graph, self.sampler))
+        return vars(self)["_compiled"]
 
     @cached_property
     def key(self) -> str:

@@ -4,27 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from ..draws import Saved
 from ..errors import ModelError
 from ..native.builder import loop
-from ..native.jit import STATE, Call, Calls, Driver, Fields
+from ..native.driver import Driver, Fields
+from ..native.jit import STATE, Call, Calls
 from .chain import Chain
-from .machine import Machine
+from .compiled_model import CompiledModel
 from .monitor import DEVIANCE, Monitor, choose
+from .process import building
 
 
 @Driver
-def _average(s: Fields) -> Any:
+def _average(s: Fields) -> None:
     """Welford's update. `moments` is the count, then the means, then the summed squares about them."""
-    with loop(s.kernel_count) as k:
-        s.kernels[k]()
+    with s.kernels.each() as kernel:
+        kernel()
     s.moments[0] += 1.0
-    means, squares = s.moments + 1, s.moments + 1 + s.count
-    with loop(s.count) as k:
+    means, squares = s.moments + 1, s.moments + 1 + s.addresses.size
+    with loop(s.addresses.size) as k:
         value = STATE[s.addresses[k]]
         step = value - means[k]
         means[k] += step / s.moments[0]
@@ -44,19 +45,28 @@ class Request:
     running: tuple[str, ...]
     thin: int
 
-    def variables(self, machine: Machine) -> tuple[tuple[Saved, ...], tuple[Saved, ...]]:
+    def variables(self, compiled: CompiledModel) -> tuple[tuple[Saved, ...], tuple[Saved, ...]]:
         """What is kept, and what is averaged."""
         if not self.running:
-            return machine.monitor(self.names).variables, ()
-        with machine.lock:
-            kept, averaged = choose(machine.graph, self.names), choose(machine.graph, self.running)
-        if any(saved.name not in machine.graph.variables for saved in averaged):
+            return compiled.monitor(self.names).variables, ()
+        with compiled.lock:
+            kept, averaged = choose(compiled.graph, self.names), choose(compiled.graph, self.running)
+        if any(saved.name not in compiled.graph.variables for saved in averaged):
             raise ModelError(f"The {DEVIANCE} has no running mean.", hint="Save its draws, which take little room.")
         return kept, averaged
 
-    def monitor(self, machine: Machine, moments: np.ndarray) -> Monitor:
+    def shape(self, compiled: CompiledModel, chains: int, iterations: int) -> tuple[int, int, int]:
+        """Of the draws that it would keep."""
+        if not self.names and not self.running:
+            raise ModelError("There is nothing to save.", hint='Name the nodes to save, as in ["mu", "sigma"].')
+        if iterations < self.thin:
+            raise ModelError(f"{iterations:,} iterations thinned by {self.thin:,} keep no draw.")
+        with building():
+            return chains, iterations // self.thin, width(self.variables(compiled)[0])
+
+    def monitor(self, compiled: CompiledModel, moments: np.ndarray) -> Monitor:
         """The monitor of one chain, which adds to that chain's `moments`."""
-        both = machine.monitor(self.names + self.running)
+        both = compiled.monitor(self.names + self.running)
         if not self.running:
             return both
         names = np.repeat([x.name for x in both.variables], [len(x.cells) for x in both.variables])
@@ -66,9 +76,9 @@ class Request:
             parts = [both.addresses[names == x.name][np.searchsorted(cells[x.name], x.cells)] for x in variables]
             return np.concatenate([both.addresses[:0], *parts])
 
-        kept, averaged = self.variables(machine)
+        kept, averaged = self.variables(compiled)
         kernels, cells = Calls([both.kernel.call] if both.kernel else []), addresses(averaged)
-        call = _average(kernels=kernels, kernel_count=len(kernels), addresses=cells, count=len(cells), moments=moments)
+        call = _average(kernels=kernels, addresses=cells, moments=moments)
         return replace(both, variables=kept, addresses=addresses(kept), kernel=_Averaging(call))
 
 
@@ -102,16 +112,16 @@ class Record:
     moments: np.ndarray
 
     @staticmethod
-    def blank(machine: Machine, request: Request, origin: int, values: np.ndarray) -> Record:
-        variables, averaged = request.variables(machine)
+    def blank(compiled: CompiledModel, request: Request, origin: int, values: np.ndarray) -> Record:
+        variables, averaged = request.variables(compiled)
         return Record(request, variables, averaged, origin, values, np.zeros((len(values), 1 + 2 * width(averaged))))
 
     def rows(self, iteration: int) -> int:
         """The draws that a chain has made by then."""
         return max(0, (iteration - self.origin) // self.request.thin)
 
-    def tape(self, machine: Machine, chain: int) -> Tape:
-        monitor = self.request.monitor(machine, self.moments[chain])
+    def tape(self, compiled: CompiledModel, chain: int) -> Tape:
+        monitor = self.request.monitor(compiled, self.moments[chain])
         if len(monitor.addresses) != self.values.shape[2] or len(self.moments[chain]) != 1 + 2 * width(self.averaged):
             raise ModelError("The saved draws do not have the columns that the model gives.")
         return Tape(monitor, self.values[chain], self.request.thin, self.origin)

@@ -8,19 +8,24 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import ModelError
-from .machine import Machine
+from .batch import run_batches
+from .compiled_model import CompiledModel
 from .record import Record, Tape
 from .snapshot import Snapshot, StaleTuning, restore
-from .stride import stride
 
 
 def unknowns_in_blocks(
-    machine: Machine, record: Record, starts: Sequence[Snapshot] | None, rows: int, addresses: np.ndarray, block: int
+    compiled: CompiledModel,
+    record: Record,
+    starts: Sequence[Snapshot] | None,
+    rows: int,
+    addresses: np.ndarray,
+    block: int,
 ) -> Iterator[np.ndarray]:
     """Arrays shaped (chains, up to `block` draws, addresses), which together cover the first `rows` draws."""
-    variables, first = machine.graph.variables, 0
-    with machine.lock:
-        column = np.full(machine.space.size, -1)
+    variables, first = compiled.graph.variables, 0
+    with compiled.lock:
+        column = np.full(compiled.space.size, -1)
         for saved in record.variables:
             if saved.name in variables and variables[saved.name].placed:
                 column[variables[saved.name].addresses[saved.cells]] = first + np.arange(len(saved.cells))
@@ -30,7 +35,9 @@ def unknowns_in_blocks(
             yield record.values[:, row : min(row + block, rows), column[addresses]]
         return
     lacking = addresses[column[addresses] < 0]
-    names = dict.fromkeys(x.variable.name for x in machine.posterior.plates if np.isin(x.unknowns, lacking).any())
+    names = dict.fromkeys(
+        x.variable.name for x in compiled.posterior.natural.plates if np.isin(x.unknowns, lacking).any()
+    )
     refusal = ModelError(
         f"This needs the draws of {', '.join(names)}, which were not saved, and the run cannot be repeated here "
         "because another version or kind of processor made it.",
@@ -39,11 +46,11 @@ def unknowns_in_blocks(
     if starts is None:
         raise refusal
     try:
-        chains = [restore(machine, start) for start in starts]
+        chains = [restore(compiled, start) for start in starts]
     except StaleTuning:
         raise refusal from None
     # The run's own kernel draws the forward nodes again too, so every saved column can be checked.
-    own, thin, pace = record.request.monitor(machine, record.moments[0].copy()), record.request.thin, 1
+    own, thin, pace = record.request.monitor(compiled, record.moments[0].copy()), record.request.thin, 1
     reads = own.reads.copy()
     reads[addresses] = True
     monitor = replace(own, addresses=np.concatenate([own.addresses, addresses]), reads=reads)
@@ -52,7 +59,7 @@ def unknowns_in_blocks(
         values = np.empty((len(chains), count, len(monitor.addresses)))
         for chain, out in zip(chains, values, strict=True):
             while chain.iteration < origin + count * thin:
-                pace = stride(chain, origin + count * thin, Tape(monitor, out, thin, origin), pace, 1.0)
+                pace = run_batches(chain, origin + count * thin, Tape(monitor, out, thin, origin), pace, 1.0)
         if not np.array_equal(values[:, :, : len(own.addresses)], record.values[:, row : row + count], equal_nan=True):
             raise refusal
         yield values[:, :, len(own.addresses) :]

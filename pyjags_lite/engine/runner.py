@@ -14,14 +14,14 @@ from typing import Any, Protocol
 
 from ..errors import OutOfTime
 from ..kernels import chunks
+from .batch import WorkerTask, run_batches, run_task
 from .chain import Chain
 from .progress import Progress
 from .recipe import Recipe
 from .record import Record
 from .snapshot import restore, snapshot
-from .stride import Errand, run_errand, stride
 
-_TURN_SECONDS, ERRAND_SECONDS = 0.08, 5.0
+_TURN_SECONDS, TASK_SECONDS = 0.08, 5.0
 
 
 class Keeper(Protocol):
@@ -81,13 +81,13 @@ class Runner:
         busy: dict[Future[Any], int] = {}
         slots = len(self.chains) if self.executor else min(self.threads, len(self.chains))
         pool = ThreadPoolExecutor(slots, "chain") if slots > 1 and not self.executor else None
-        tapes = [record.tape(self.recipe.machine, k) if record else None for k in range(len(self.chains))]
+        tapes = [record.tape(self.recipe.compiled, k) if record else None for k in range(len(self.chains))]
         key = record and record.request
 
         def turn(k: int) -> None:
             try:
                 with chunks.threads(self.threads // len(self.chains)):
-                    self.paces[key] = stride(self.chains[k], goal, tapes[k], self.paces.get(key, 1), _TURN_SECONDS)
+                    self.paces[key] = run_batches(self.chains[k], goal, tapes[k], self.paces.get(key, 1), _TURN_SECONDS)
             except BaseException:
                 self.sound = False
                 raise
@@ -107,7 +107,7 @@ class Runner:
                             self.keeper.save()
                     for k in behind[: slots - len(busy)]:
                         if self.executor:
-                            busy[self.executor.submit(run_errand, self._errand(k, goal, record))] = k
+                            busy[self.executor.submit(run_task, self._task(k, goal, record))] = k
                         elif pool:
                             busy[pool.submit(turn, k)] = k
                         else:
@@ -127,19 +127,19 @@ class Runner:
         waiting = [(chain.iteration, k) for k, chain in enumerate(self.chains) if k not in busy.values()]
         return [k for iteration, k in sorted(waiting) if iteration < goal]
 
-    def _errand(self, k: int, goal: int, record: Record | None) -> Errand:
-        chain, seconds = snapshot(self.chains[k]), min(ERRAND_SECONDS, 0.5 * (self.deadline - time.monotonic()))
+    def _task(self, k: int, goal: int, record: Record | None) -> WorkerTask:
+        chain, seconds = snapshot(self.chains[k]), min(TASK_SECONDS, 0.5 * (self.deadline - time.monotonic()))
         if not record:
-            return Errand(self.recipe, chain, goal, seconds)
+            return WorkerTask(self.recipe, chain, goal, seconds)
         origin = record.origin + record.rows(chain.iteration) * record.request.thin
-        return Errand(self.recipe, chain, goal, seconds, record.request, origin, record.moments[k].copy())
+        return WorkerTask(self.recipe, chain, goal, seconds, record.request, origin, record.moments[k].copy())
 
     def _take_back(self, k: int, result: Any, record: Record | None) -> None:
         """A worker's result. A turn taken here has already changed the chain itself."""
         if not self.executor:
             return
         after, draws, moments = result
-        chain = restore(self.recipe.machine, after)
+        chain = restore(self.recipe.compiled, after)
         if record:
             first = record.rows(self.chains[k].iteration)
             record.values[k, first : first + len(draws)], record.moments[k] = draws, moments

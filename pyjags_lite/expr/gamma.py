@@ -130,11 +130,17 @@ def lgamma_rest(x: Any) -> Any:
     return where(x < MODEST, lgamma(x) - x * (log(x) - 1.0), LOG_SQRT_2PI - 0.5 * log(x) + 1.0 / (12.0 * x))
 
 
+NEAR = 0.003  # a share of a count, within which `near_divergence` is good to 1e-13
+
+
+def near_divergence(count: Any, gap: Any) -> Any:
+    share = gap / count
+    return gap * share * (1 / 2 - share * (1 / 3 - share * (1 / 4 - share * (1 / 5 - share / 6))))
+
+
 def divergence(count: Any, gap: Any, log_ratio: Any) -> Any:
     """gap - count * log_ratio, for a mean of count + gap and the log of its ratio to the count.
 
     This is the deviance term of Loader's (2000) saddle-point form of the Poisson and binomial probabilities.
     """
-    share = gap / count
-    series = 1 / 2 - share * (1 / 3 - share * (1 / 4 - share * (1 / 5 - share / 6)))
-    return where(abs(share) < 0.003, gap * share * series, gap - count * log_ratio)
+    return where(abs(gap) < NEAR * count, near_divergence(count, gap), gap - count * log_ratio)

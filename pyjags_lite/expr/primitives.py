@@ -294,6 +294,17 @@ def from_scipy(name: str, partials: Operation | None = None, **parts: Any) -> Op
     )
 
 
+refined = primitive(
+    "refined",
+    lambda _, precise: precise,
+    lambda _, precise: precise,
+    partials=lambda *_: (0.0, 1.0),
+    interval=lambda _, precise: (precise.lower, precise.upper),
+    simplify=lambda plain, precise: plain if plain is precise else None,
+    cost=0,
+)
+"""A value in two forms: a plain one from which standard densities are recognised, and the precise one to compute."""
+
 moderate = primitive(
     "moderate", lambda a: a, lambda a: a, partials=lambda *_: (1.0,), interval=lambda _: (-700.0, 700.0), cost=0
 )

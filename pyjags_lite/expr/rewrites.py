@@ -33,6 +33,11 @@ def stabilised(root: Any) -> Expr:
     return rewrite(const(root), stabilise)
 
 
+def unrefined(root: Expr) -> Expr:
+    """An expression in its plain form, for reading its structure."""
+    return rewrite(root, lambda node: node.args[0] if node.op == "refined" else node)
+
+
 def _quotient(node: Expr) -> Any:
     match node.args:
         case [top, Expr("add", [one, Expr("exp", [x]) as power])] if one.is_(1):

@@ -11,7 +11,7 @@ import networkx as nx
 import numpy as np
 
 from ..errors import ModelError
-from ..kernels.emit import Once
+from ..kernels.emit import OccasionalProgram
 from ..kernels.fuse import Fuser
 from ..plates.order import CycleError, components, in_order, restrict, spread
 from ..plates.space import Space
@@ -106,7 +106,7 @@ def _generated(graph: Graph, rng: np.random.Generator) -> dict[str, np.ndarray]:
         )
     defined = [variable for variable in graph.variables.values() if variable.statements]
     program = Fuser(graph.space, graph.forward_draws, optimise=False).computing([x.addresses for x in defined])
-    run, state = Once(program), graph.space.state()
+    run, state = OccasionalProgram(program), graph.space.state()
     run(state, rng)
     return {x.name: state[x.addresses].reshape(() if x.scalar else x.shape, order="F") for x in defined}
 
@@ -198,7 +198,7 @@ def _resolve_recursion(names: Names, start: int, plates: list[Nodes]) -> list[No
     spread(ordered, varying)
     if (fixed := np.flatnonzero(written & ~varying)).size:
         steps = [restrict(step, np.flatnonzero(~touching(step.writes, varying, step.rows))) for step in definitions]
-        Once(in_order([step for step in steps if step.rows], space.size))(space.values)
+        OccasionalProgram(in_order([step for step in steps if step.rows], space.size))(space.values)
         space.fix(fixed, space.values[fixed])
     return plates
 

@@ -319,7 +319,7 @@ def compile_rows(step: Step, run: float) -> Call:
     return _bound(lambda writer: writer.step(step, FIRST, SECOND, run))
 
 
-class Once:
+class OccasionalProgram:
     """A program that is run only a few times, so by NumPy unless a long recursion would make that slow."""
 
     def __init__(self, program: Program) -> None:

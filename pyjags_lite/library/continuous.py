@@ -37,6 +37,7 @@ from .declare import NON_NEGATIVE, POSITIVE, PROBABILITY, Domain, Formula, distr
 from .incomplete import log_beta_below, log_gamma_above, log_gamma_below, noncentral_t_below
 from .loops import log_series
 from .nimble import precision, reciprocal, renamed
+from .peaks import beta_peak, gamma_peak, is_spread_out
 from .special import LOG_2, LOG_PI, LOG_SQRT_2PI, lbeta, log1mexp
 from .tails import Tails
 
@@ -229,7 +230,8 @@ def exponential(x: Expr, rate: Expr) -> Expr:
 )
 def gamma(x: Expr, shape: Expr, rate: Expr) -> Expr:
     """Gamma, with mean `shape / rate`."""
-    return xlogy(shape - 1.0, x) - rate * x + shape * log(rate) - lgamma(shape)
+    plain = xlogy(shape - 1.0, x) - rate * x + shape * log(rate) - lgamma(shape)
+    return plain if is_spread_out(x) else gamma_peak(plain, shape, rate * x, -log(x))
 
 
 def _from_gamma(z: Expr, _: Expr, lambda_: Expr, b: Expr) -> Expr:
@@ -396,7 +398,8 @@ def pareto(x: Expr, alpha: Expr, c: Expr) -> Expr:
 )
 def beta(x: Expr, a: Expr, b: Expr) -> Expr:
     """Beta, with mean `a / (a + b)`."""
-    return xlogy(a - 1.0, x) + times(b - 1.0, log1p(-x)) - lbeta(a, b)
+    plain = xlogy(a - 1.0, x) + times(b - 1.0, log1p(-x)) - lbeta(a, b)
+    return plain if is_spread_out(x) else beta_peak(plain, a, b, x, -log(x) - log1p(-x))
 
 
 @distribution(

@@ -29,6 +29,7 @@ from .declare import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, Distribution, D
 from .incomplete import log_beta_below, log_gamma_above, log_gamma_below
 from .loops import log_series
 from .nimble import renamed
+from .peaks import beta_peak, gamma_peak, is_huge_count
 from .special import lchoose, log_multichoose
 from .tails import Tails
 from .truncation import from_areas, value_between
@@ -137,7 +138,8 @@ def bernoulli(x: Expr, p: Expr) -> Expr:
 )
 def binomial(x: Expr, p: Expr, n: Expr) -> Expr:
     """Binomial: successes in `n` trials. The probability comes first."""
-    return _logs(x, n - x, p) + lchoose(n, x)
+    plain = _logs(x, n - x, p) + lchoose(n, x)
+    return beta_peak(plain, x, n - x, p, log(1.0 / x + 1.0 / (n - x))) if is_huge_count(x) else plain
 
 
 @distribution(
@@ -154,7 +156,8 @@ def binomial(x: Expr, p: Expr, n: Expr) -> Expr:
 )
 def poisson(x: Expr, lambda_: Expr) -> Expr:
     """Poisson, with mean `lambda`."""
-    return xlogy(x, lambda_) - lgamma(x + 1.0) - lambda_
+    plain = xlogy(x, lambda_) - lgamma(x + 1.0) - lambda_
+    return gamma_peak(plain, x, lambda_, -log(x)) if is_huge_count(x) else plain
 
 
 @distribution(

@@ -22,11 +22,14 @@ from ..expr import (
     random_exponential,
     random_gamma,
     random_normal,
+    require,
     sqrt,
     times,
     where,
     xlogy,
 )
+from ..expr.gamma import MODEST, divergence, lgamma_rest
+from ..expr.primitives import refined
 from ..native.builder import Array, Variable, loop
 from ..plates.routine import Buffer, Routine
 from ..plates.tensor import Tensor
@@ -35,6 +38,7 @@ from .continuous import random_t_scale
 from .declare import COUNT, MATRIX, POSITIVE, VECTOR, Domain, Rule, distribution
 from .matrices import ASYMMETRY, cholesky, inverse, logdet
 from .nimble import renamed
+from .peaks import is_spread_out
 from .shapes import beside, insist, places, square, vector
 from .special import LOG_2, LOG_PI, LOG_SQRT_2PI
 from .weights import APPORTION, LOG_SUBSETS, MULTINOMIAL, SUBSET
@@ -96,6 +100,14 @@ def _random_dirichlet(alpha: Tensor) -> Tensor:
     return where(alpha > 0.0, maximum(exp(logs - beside(logs, logs.reduce("logaddexp")).stored()), TINY), 0.0)
 
 
+def _dirichlet_element(x: Expr, alpha: Expr, total: Expr) -> Expr:
+    present = where(alpha > 0.0, alpha, 1.0)
+    scale = log(total) - log(present)
+    plain = xlogy(present - 1.0, x) + alpha * scale
+    precise = -divergence(alpha, total * x - alpha, scale + log(x)) - log(x)
+    return refined(plain, where((total > MODEST) & (alpha > 0.0) & (x > 0.0), precise, plain))
+
+
 def _dirichlet_shape(alpha: Tensor) -> list[Rule]:
     vector(alpha, "alpha", least=2)
     return []
@@ -121,7 +133,12 @@ def _dirichlet_shape(alpha: Tensor) -> list[Rule]:
 def dirichlet(x: Tensor, alpha: Tensor) -> Terms:
     """Dirichlet, with mean `alpha / sum(alpha)`. Where `alpha` is 0, so is `x`."""
     present = where(alpha > 0.0, alpha, 1.0)
-    return lgamma(alpha.sum()), xlogy(present - 1.0, x), -lgamma(present)
+    total = alpha.sum()
+    if total.upper <= MODEST or (is_spread_out(x.expr) and x.rows > 1):
+        return lgamma(total), xlogy(present - 1.0, x), -lgamma(present)
+    # These add up to the same, with no terms that cancel.
+    rests = where(alpha > 0.0, -lgamma_rest(present), 0.0)
+    return lgamma_rest(total), rests, x.map(_dirichlet_element, x, alpha, total)
 
 
 def _fits_mean(name: str) -> Any:
@@ -199,6 +216,14 @@ def multivariate_t(x: Tensor, mu: Tensor, Omega: Tensor, k: Expr) -> Terms:
     return 0.5 * logdet(Omega) + constant, -0.5 * (k + n) * log1p(distance / k)
 
 
+def _determinant_power(x: Tensor, power: Expr) -> Expr:
+    """power * logdet(x), which keeps x positive definite even where the power is 0."""
+    determinant = logdet(x)
+    if not power.constant or np.all(power.data):
+        return power * determinant
+    return refined(power * determinant, times(power, determinant) + require(~is_nan(determinant)))
+
+
 def _log_multivariate_gamma(a: Expr, n: int) -> Expr:
     return sum((lgamma(a - 0.5 * j) for j in range(n)), const(0.25 * n * (n - 1) * LOG_PI))
 
@@ -227,7 +252,7 @@ def wishart(x: Tensor, R: Tensor, k: Expr) -> Terms:
     """Wishart, with mean `k * inverse(R)`."""
     n = square(R).shape[0]
     constant = 0.5 * k * (logdet(R) - n * LOG_2) - _log_multivariate_gamma(0.5 * k, n)
-    return 0.5 * (k - n - 1.0) * logdet(x), -0.5 * square(R) * square(x), constant
+    return _determinant_power(x, 0.5 * (k - n - 1.0)), -0.5 * square(R) * square(x), constant
 
 
 def _diagonal_matrix(x: Tensor) -> Tensor:
@@ -254,7 +279,9 @@ def scaled_wishart(x: Tensor, s: Tensor, df: Expr) -> Terms:
     n = s.shape[0]
     k = df + n - 1.0
     constant = n * (0.5 * k * log(df) + lgamma(0.5 * (k + 1.0)) - 0.5 * LOG_PI) - _log_multivariate_gamma(0.5 * k, n)
-    return 0.5 * (df - 2.0) * logdet(x) + constant, -0.5 * (k + 1.0) * log(df * _diagonal(x) + 1.0 / (s * s)) - log(s)
+    return _determinant_power(x, 0.5 * (df - 2.0)) + constant, -0.5 * (k + 1.0) * log(
+        df * _diagonal(x) + 1.0 / (s * s)
+    ) - log(s)
 
 
 def _running_total(result: Buffer, _: Array, x: Buffer) -> None:

@@ -10,7 +10,7 @@ import ctypes
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from types import SimpleNamespace
 from typing import Any
@@ -100,15 +100,13 @@ def _word(item: Any) -> int:
     if isinstance(item, np.ndarray):
         assert item.flags.c_contiguous
         return item.__array_interface__["data"][0]
-    if isinstance(item, Call):
+    if isinstance(item, Call | Calls):
         return _word(item.record)
     return int(np.float64(item).view(np.int64)) if isinstance(item, float) else int(item)
 
 
 class Call:
     """Code with its slots: something that Python, or other machine code, can run."""
-
-    keeps: Sequence[Any] = ()  # what the slots reach indirectly, which must live as long
 
     def __init__(self, code: Code | SimpleNamespace, items: Sequence[Any]) -> None:
         self._code, self._items = code, items
@@ -133,34 +131,40 @@ def from_python(function: Callable[[int, int, int, int, int], float]) -> Call:
     return Call(SimpleNamespace(function=callback, address=ctypes.cast(callback, ctypes.c_void_p).value), [])
 
 
-class Calls(list[Call]):
+class Calls:
     """Calls that machine code picks from by number."""
 
-    def records(self) -> np.ndarray:
-        return np.array([each.record for each in self], dtype=np.int64)
+    def __init__(self, calls: Iterable[Call] = ()) -> None:
+        self._calls = list(calls)
+        self.size, self.record = len(self._calls), np.array([each.record for each in self._calls], dtype=np.int64)
 
 
 class Callee:
-    """A `Call`, or one of `Calls`, as machine code sees it."""
+    """A `Call` as machine code sees it."""
 
     def __init__(self, record: Array) -> None:
         self._record = record
-
-    def __getitem__(self, index: Operand) -> Callee:
-        return Callee(self._record + 2 * index)
 
     def __call__(self, a: Operand = 0, b: Operand = 0, generator: Array = GENERATOR) -> Value:
         function, slots = Array.at(self._record[0], "i"), Array.at(self._record[1], "i")
         return call(function, "f", STATE, slots, generator, cast(a, "i"), cast(b, "i"))
 
 
-def _kind(item: Any) -> str:
+def kind_of(item: Any) -> str:
     if isinstance(item, np.ndarray):
         return _KINDS[item.dtype]
-    return "call" if isinstance(item, Call | Calls) else "f" if isinstance(item, float) else "i"
+    return (
+        "call"
+        if isinstance(item, Call)
+        else "*i"
+        if isinstance(item, Calls)
+        else "f"
+        if isinstance(item, float)
+        else "i"
+    )
 
 
-def _read_slot(index: int, kind: str) -> Any:
+def read_slot(index: int, kind: str) -> Any:
     if kind == "f":
         return Array("f", SLOTS.ref).read(index, fixed=True)
     word = SLOTS.read(index, fixed=True)
@@ -179,42 +183,5 @@ class Slots:
         shared = current().shared
         if key not in shared:
             self.items.append(item)
-            shared[key] = _read_slot(len(self.items) - 1, _kind(item))
+            shared[key] = read_slot(len(self.items) - 1, kind_of(item))
         return shared[key]
-
-
-class Fields:
-    """A driver's fields by name. Each that it reads gets the next slot."""
-
-    def __init__(self, offered: dict[str, Any]) -> None:
-        self._offered, self._kinds = offered, dict[str, str]()
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in self._offered:
-            raise AttributeError(name)
-        kind = self._kinds.setdefault(name, _kind(self._offered[name]))
-        return _read_slot(list(self._kinds).index(name), kind)
-
-
-class Driver:
-    """A staged function of named fields, compiled once a process. Calling it with the fields gives a `Call`."""
-
-    def __init__(self, body: Callable[[Fields], Operand | None]) -> None:
-        self._body = body
-        self._compiled: dict[tuple[str, ...], list[tuple[dict[str, str], Code]]] = {}
-
-    def _code(self, fields: dict[str, Any]) -> tuple[dict[str, str], Code]:
-        versions = self._compiled.setdefault(tuple(fields), [])
-        for kinds, code in versions:
-            if all(_kind(fields[name]) == kind for name, kind in kinds.items()):
-                return kinds, code
-        staged = Fields(fields)
-        versions.append(version := (staged._kinds, compile_function(lambda: self._body(staged))))
-        return version
-
-    def __call__(self, **fields: Any) -> Call:
-        kinds, code = self._code(fields)
-        used = [fields[name] for name in kinds]
-        bound = Call(code, [item.records() if isinstance(item, Calls) else item for item in used])
-        bound.keeps = [list(item) for item in used if isinstance(item, Calls)]
-        return bound

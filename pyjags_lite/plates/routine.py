@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from ..native.builder import Array, Value, loop
-from ..native.jit import FIRST, SECOND, STATE, Call, Driver, Fields
+from ..native.driver import Driver, Fields
+from ..native.jit import STATE, Call
 from .tables import Cells
 
 
@@ -49,8 +50,8 @@ class Routine:
 
     @cached_property
     def _driver(self) -> Driver:
-        def each_row(s: Fields) -> None:
-            with loop(FIRST, SECOND) as row:
+        def each_row(s: Fields, first: Value, end: Value) -> None:
+            with loop(first, end) as row:
                 inputs: list[Buffer] = []
                 free = STATE + s.work
                 while hasattr(s, f"starts{len(inputs)}"):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
@@ -17,14 +16,20 @@ from .density import Posterior, inside, unknowns_of
 from .transforms import Transform
 
 
-class Marginal(Protocol):
+class Marginal:
     """The density with the unknowns at `addresses` summed or integrated out: `rest` plus `sums`, after `steps`."""
 
     addresses: np.ndarray
-    rest: list[Term]
 
-    def steps(self, fuser: Fuser) -> list[Stage]: ...
-    def sums(self, fuser: Fuser) -> list[Stage]: ...
+    @property
+    def rest(self) -> list[Term]:
+        raise NotImplementedError
+
+    def steps(self, fuser: Fuser) -> list[Stage]:
+        raise NotImplementedError
+
+    def sums(self, fuser: Fuser) -> list[Stage]:
+        raise NotImplementedError
 
 
 class Coordinates:
@@ -36,7 +41,7 @@ class Coordinates:
 
     def density(self, terms: Sequence[Term], marginal: Marginal | None = None) -> Program:
         """The sum of the terms, the maps' Jacobians and any marginal, as a function of the free coordinates."""
-        fuser = Fuser(self._posterior.space, self.transform.constrain)
+        fuser = self._posterior.fuser_with(self.transform.constrain)
         sums = [term.stage for term in fuser.terms([*(term.stage for term in terms), *self.transform.jacobians])]
         if marginal is None:
             return fuser.arrange([], sums)
@@ -50,7 +55,7 @@ class Coordinates:
         for stage in self.transform.constrain:
             addresses = addresses_of(stage.writes[0])
             kept.append(Stage.storing(addresses, inside(space, addresses, stage.outputs[0].value)))
-        return Kernel(Fuser(space, kept).computing([self._unknowns]))
+        return Kernel(self._posterior.fuser_with(kept).computing([self._unknowns]))
 
     @cached_property
     def unconstrain(self) -> Kernel:

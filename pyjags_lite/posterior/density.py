@@ -5,22 +5,25 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from ..expr import TINY, Expr, const, maximum, minimum, references
+from ..expr import HUGE, TINY, Expr, const, load, maximum, minimum, references
 from ..graph.build import Graph
 from ..graph.nodes import Nodes, Role
+from ..graph.variables import Variable
 from ..kernels.cost import cost
+from ..kernels.emit import Kernel, OccasionalProgram
 from ..kernels.fuse import Fuser
 from ..kernels.gradient import reaches
 from ..kernels.terms import Term, only
-from ..library import truncation
+from ..library import DISTRIBUTIONS, truncation
+from ..library.declare import REAL, Argument, Formula
 from ..plates.order import in_order, restrict, spread
 from ..plates.space import Space
-from ..plates.steps import Stage, Step
+from ..plates.steps import Link, Program, Stage, Step, touching
 from ..plates.tables import groups
 from .data_bounds import narrow
 
@@ -53,19 +56,48 @@ def without(plates: Iterable[Nodes], marked: np.ndarray) -> list[Nodes]:
     return [restrict(nodes, rows) for nodes, rows in parts if len(rows)]
 
 
+@dataclass(frozen=True, eq=False)
+class Carried:
+    """Some `nodes` whose place in the chains is taken by other unknowns, the `plate`, of which they are a function.
+
+    `terms` are the plate's log density. `values` computes the nodes from it, and `inverse` computes it from the nodes.
+    `scale` is "log", "logit", "log weight" or "offset".
+    """
+
+    nodes: Nodes
+    plate: Nodes
+    scale: str
+    terms: list[Stage]
+    values: Stage
+    inverse: Stage
+
+
+def stand_in(nodes: Nodes, spread: Formula | None = None, parameters: tuple[Argument, ...] = ()) -> Nodes:
+    """A plate of new, unbounded unknowns, one for each that is free in `nodes`, and known by the same names."""
+    own, support = nodes.variable, replace(REAL, rank=nodes.distribution.support.rank)
+    distribution = replace(DISTRIBUTIONS["dflat"], name=nodes.distribution.name, support=support, spread=spread)
+    variable = Variable(own.space, own.name, own.shape, scalar=own.scalar)
+    plate = Nodes(
+        variable, nodes.statement, nodes.passes, distribution, parameters or nodes.parameters, shape=nodes.shape
+    )
+    own.space.bound(variable.addresses, -HUGE, HUGE, False)
+    own.space.fix(plate.addresses[~nodes.free], 0.0)
+    return plate
+
+
 class Posterior:
-    """`plates` hold the unknowns that chains carry, and `terms` sum to their log density.
+    """A model's log density, as the sum of `terms`, over the unknowns that chains carry, which `plates` hold.
 
     With `optimise`, the terms are fused and shortened, and censored values with no other child are integrated out:
-    `deferred` draws those when they are to be saved.
+    `deferred` draws those when they are to be saved. `carrying` gives the same posterior over other unknowns, and
+    `natural` is always the one over the model's own.
     """
 
     def __init__(self, graph: Graph, optimise: bool = True) -> None:
-        self.graph, self.space, self.optimise = graph, graph.space, optimise
-        self.fuser = Fuser(self.space, optimise=optimise)
-        self.plates: list[Nodes] = []
+        self.graph, self.space, self.optimise, self.natural = graph, graph.space, optimise, self
+        self.carried: list[Carried] = []
         self.integrated: list[Nodes] = []
-        self.written: list[Stage] = []
+        self.terms_of: dict[Nodes, list[Stage]] = {}
         self._references: dict[Expr, list[Expr]] = {}
         for nodes in graph.informative:
             leaves = self._censored_leaves(nodes) if optimise else np.zeros(nodes.rows, dtype=bool)
@@ -73,25 +105,75 @@ class Posterior:
                 self._integrate(nodes.take(np.flatnonzero(leaves)))
             if not leaves.all():
                 nodes = restrict(nodes, np.flatnonzero(~leaves))
-                self.written += nodes.terms
-                self.plates += [nodes] * (nodes.role is Role.SAMPLED)
-        self.unknowns = unknowns_of(self.plates)
-        self.terms = self.fuser.terms(self.written)
+                self.terms_of[nodes] = nodes.terms
+        self._gather()
         scalars = unknowns_of(nodes for nodes in self.plates if nodes.shape is None)
         self.narrowed = np.concatenate([graph.censored, narrow(self.space, self.terms, scalars)])
 
+    def _gather(self) -> None:
+        self.plates = [x for x in self.terms_of if x.role is Role.SAMPLED and x not in self.integrated]
+        self.unknowns, self.fuser = unknowns_of(self.plates), self.fuser_with()
+        self.written = [stage for stages in self.terms_of.values() for stage in stages]
+        self.terms = self.fuser.terms(self.written)
+
+    def _copy(self) -> Posterior:
+        other = copy(self)
+        for name in ("stored", "cost", "ordered", "kernel", "shared"):
+            vars(other).pop(name, None)
+        return other
+
     def without(self, unwanted: Callable[[Expr], bool]) -> Posterior:
         """The same but for some pieces of the density."""
-        other = copy(self)
-        for name in ("stored", "cost", "ordered"):
-            other.__dict__.pop(name, None)
+        other = self._copy()
         other.terms = only(self.terms, lambda atom: not unwanted(atom))
         return other
 
+    def carrying(self, carried: Sequence[Carried]) -> Posterior:
+        """The natural posterior with these changes of variable, made in order."""
+        if list(carried) in (self.carried, []):
+            return self if carried else self.natural
+        other, entries = self.natural._copy(), list(self.natural.terms_of.items())
+        for change in carried:
+            entries = [(change.plate, change.terms) if x is change.nodes else (x, terms) for x, terms in entries]
+        other.carried, other.terms_of = list(carried), dict(entries)
+        other._gather()
+        return other
+
+    def fuser_with(self, stages: Sequence[Stage] = (), optimise: bool = True) -> Fuser:
+        """A maker of programs that read the carried unknowns, and in which `stages` define further cells."""
+        return Fuser(self.space, [*(x.values for x in self.carried), *stages], optimise and self.optimise)
+
+    def carry(self, state: np.ndarray) -> np.ndarray:
+        """Set the carried unknowns from the natural ones. Returns the state, which may have had to grow."""
+        for change in self.carried:
+            with self.space.lock:
+                run, state = (
+                    OccasionalProgram(Fuser(self.space, optimise=False).arrange([change.inverse])),
+                    self.space.state(state),
+                )
+            run(state)
+        return state
+
     @cached_property
-    def _parents(self) -> np.ndarray:
-        marked = self.space.marks(*(touched for nodes in self.graph.informative for touched in nodes.reads))
-        spread(in_order(self.space.definitions, self.space.size), marked, backwards=True)
+    def natural_values(self) -> Program:
+        """A program that sets the natural unknowns from the carried ones, strictly inside their ranges."""
+        cells = [x.nodes.unknowns for x in self.carried if x.nodes in self.natural.terms_of]
+        with self.space.lock:
+            return [*self.fuser.computing(cells), *(Stage.storing(x, inside(self.space, x, load(x))) for x in cells)]
+
+    def _definitions(self) -> Sequence:
+        return in_order([*self.space.definitions, *(x.values for x in self.carried)], self.space.size)
+
+    def ancestors(self, *links: Link) -> np.ndarray:
+        """Marks on these cells and on all that they are computed from, back to the nearest stochastic nodes."""
+        marked = self.space.marks(*links)
+        spread(self._definitions(), marked, backwards=True)
+        return marked
+
+    def descendants(self, *links: Link) -> np.ndarray:
+        """Marks on these cells and on all the deterministic nodes that are computed from them."""
+        marked = self.space.marks(*links)
+        spread(self._definitions(), marked)
         return marked
 
     def _censored_leaves(self, nodes: Nodes) -> np.ndarray:
@@ -99,7 +181,10 @@ class Posterior:
         if nodes.role is not Role.SAMPLED or nodes.shape is not None or not truncation.can_truncate(nodes.distribution):
             return none
         censored = nodes.censored | np.isin(nodes.addresses[:, 0], self.graph.censored)
-        return censored & ~self._parents[nodes.addresses[:, 0]] if censored.any() else none
+        if not censored.any():
+            return none
+        parents = self.ancestors(*(touched for each in self.graph.informative for touched in each.reads))
+        return censored & ~parents[nodes.addresses[:, 0]]
 
     def _integrate(self, nodes: Nodes) -> None:
         addresses = nodes.addresses[:, 0]
@@ -117,7 +202,7 @@ class Posterior:
                 mass -= truncation.log_mass(some.distribution, some.parameters, some.lower, some.upper)
             some = replace(some, lower=ends[0], upper=ends[1], censored=False)
             self.integrated.append(some)
-            self.written += [*some.guards(), Stage.summing(some.rows, mass)]
+            self.terms_of[some] = [*some.guards(), Stage.summing(some.rows, mass)]
 
     @cached_property
     def deferred(self) -> list[Stage]:
@@ -132,6 +217,35 @@ class Posterior:
     def cost(self) -> float:
         """Rough cycles for the whole density."""
         return sum(map(cost, [*self.stored, *(term.stage for term in self.terms)]))
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        """The whole log density in machine code."""
+        return Kernel(self.fuser.arrange([], [term.stage for term in self.terms]))
+
+    @cached_property
+    def shared(self) -> np.ndarray:
+        """Marks on the shared parameters, as against the effects that each belong to one group, unit or time.
+
+        They are the scalars, and the arrays with a fixed prior whose elements either act together on a child, as
+        coefficients do, or each have more children than siblings, as the means of a few groups do.
+        """
+        marked = self.space.marks(self.unknowns)
+        readers = [nodes for nodes in self.graph.informative if nodes.reads]
+
+        def children(addresses: np.ndarray) -> np.ndarray:
+            below = self.descendants(addresses)
+            return np.concatenate([touching(x.reads, below, x.rows) for x in readers] + [below[:0]])
+
+        for name in dict.fromkeys(nodes.variable.name for nodes in self.plates):
+            plates = [nodes for nodes in self.plates if nodes.variable.name == name]
+            own = unknowns_of(plates)
+            if len(own) > 1:
+                fixed = not any(nodes.reads for nodes in plates)
+                marked[own] = fixed and (
+                    children(own).sum() >= len(own) ** 2 or (children(own[:1]) & children(own[-1:])).any()
+                )
+        return marked
 
     def downstream(self, addresses: np.ndarray) -> np.ndarray:
         """Marks on these unknowns and on the stored nodes that follow from them."""

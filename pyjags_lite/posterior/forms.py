@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from ..expr import Expr, const, log, times, walk, where
+from ..expr import Expr, column, const, log, times, walk, where
 from ..expr.algebra import ONE, dependents
 from ..expr.node import rebuild
+from ..expr.rewrites import unrefined
 from ..kernels.gradient import reaches
 
 Basis = float | str  # a power of x, "log" for log(x), or "log1m" for log(1 - x)
@@ -80,6 +82,7 @@ def _step(node: Expr, args: list[Form]) -> Form | None:
 
 def separate(value: Expr, marked: np.ndarray) -> Form | None:
     """An expression as a sum of simple functions of one marked node each, with coefficients that read none."""
+    value = unrefined(value)
     active = dependents([value], lambda reference: reaches(reference, marked))
     forms: dict[Expr, Form] = {}
     for node in walk([value], lambda node: node in active):
@@ -93,3 +96,18 @@ def separate(value: Expr, marked: np.ndarray) -> Form | None:
             return None
         forms[node] = form
     return forms[value]
+
+
+def coefficient_range(forms: Iterable[tuple[int, Form]], basis: Basis, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """By address, the least and the largest value that a function's coefficient can take, over forms and their rows."""
+    least, largest = np.zeros((2, size))
+    for rows, form in forms:
+        for key, value in form.items():
+            if key and key[1] == basis and key[0].op == "load":
+                with np.errstate(over="ignore"):
+                    np.add.at(least, column(key[0], rows), value.data if value.constant else value.lower)
+                    np.add.at(largest, column(key[0], rows), value.data if value.constant else value.upper)
+            elif key and key[1] == basis:
+                least[key[0].data] -= math.inf if value.lower < 0 else 0.0
+                largest[key[0].data] += math.inf if value.upper > 0 else 0.0
+    return least, largest

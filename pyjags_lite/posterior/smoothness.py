@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from ..expr import PRIMITIVES, Expr, references, walk
 from ..graph.nodes import Nodes
-from ..plates.order import in_order, spread
+from ..plates.order import spread
 from ..plates.steps import Invoke, Recursion, addresses_of, link, members
 from .density import Posterior, without
 from .transforms import coordinates_in
 
 
-def joinable(posterior: Posterior, continuous: list[Nodes]) -> list[Nodes]:
+def differentiable(posterior: Posterior, continuous: list[Nodes]) -> list[Nodes]:
     """Continuous nodes that have a map to free coordinates, and a gradient."""
     opaque = posterior.space.marks()
     ordered = posterior.ordered
@@ -31,9 +31,7 @@ def joinable(posterior: Posterior, continuous: list[Nodes]) -> list[Nodes]:
 def smooth(posterior: Posterior, plates: list[Nodes]) -> list[Nodes]:
     """The nodes that feed no step function or index, where a gradient would miss the jumps."""
     walls = [x for nodes in posterior.graph.informative if nodes.is_condition for x in nodes.reads]
-    rough = posterior.space.marks(*walls)
-    if walls:
-        spread(in_order(posterior.space.definitions, posterior.space.size), rough, backwards=True)
+    rough = posterior.ancestors(*walls) if walls else posterior.space.marks()
     for stage in [
         *(x for x in posterior.stored if not isinstance(x, Invoke)),
         *(term.stage for term in posterior.terms),

@@ -22,7 +22,7 @@ import numpy as np
 from ..expr import HUGE, Expr, const, exp, ilogit, load, log, maximum, minimum, moderate, require, softplus, sqrt, take
 from ..graph.nodes import Nodes
 from ..library.matrices import cholesky
-from ..plates.order import in_order, restrict, spread
+from ..plates.order import restrict
 from ..plates.steps import Stage, touching
 from ..plates.tables import expand, groups
 from ..plates.tensor import Tensor, reduce_segments
@@ -40,7 +40,7 @@ class Effects:
     information: np.ndarray
     score: np.ndarray
     value: np.ndarray
-    centre: np.ndarray
+    gap: np.ndarray  # from the prior's centre
     precision: np.ndarray
 
 
@@ -57,7 +57,8 @@ class Transform:
 
     def __init__(self, posterior: Posterior, plates: list[Nodes], summed_out: np.ndarray) -> None:
         self._space = space = posterior.space
-        plates = sorted(plates, key=lambda nodes: len(nodes.unknowns))
+        plates = sorted(plates, key=lambda nodes: (not posterior.shared[nodes.unknowns[0]], len(nodes.unknowns)))
+        self.shared = sum(coordinates_in(nodes) for nodes in plates if posterior.shared[nodes.unknowns[0]])
         self.size = sum(map(coordinates_in, plates))
         self.free = space.allocate(-(-self.size // 8) * 8)
         self.constrain: list[Stage] = []
@@ -67,9 +68,9 @@ class Transform:
         self.curved = np.ones(self.size, dtype=bool)  # logs and logits, whose scale cannot be far above 1
         self._effects: list[np.ndarray] = [np.zeros((6, 0), dtype=np.int64)]
         # A map may depend on other unknowns, but not on one that has been summed out.
-        self._hidden = space.marks(summed_out)
-        if len(summed_out):
-            spread(in_order(space.definitions, space.size), self._hidden)
+        self._hidden = posterior.descendants(summed_out) if len(summed_out) else space.marks()
+        self._offsets = space.marks(*(x.plate.unknowns for x in posterior.carried if x.scale == "offset"))
+        self._logs = space.marks(*(x.plate.unknowns for x in posterior.carried))
         dependence = posterior.graph.dependence
         self._recursive = {x for group in nx.strongly_connected_components(dependence) for x in group if len(group) > 1}
         self._recursive |= set(nx.nodes_with_selfloops(dependence))
@@ -103,7 +104,11 @@ class Transform:
                     for moving, fixed, tighter in zip(some.ends(), ends, (maximum, minimum), strict=True)
                 ]
                 prior = self._prior(some)
-            elif len(rows) == nodes.addresses.size and nodes.rows > 1 and not nodes.bounded:
+            elif (
+                len(rows) == nodes.addresses.size
+                and (nodes.rows > 1 or self._offsets[addresses[0]])
+                and not nodes.bounded
+            ):
                 prior = self._prior(some := nodes)
             low, high = (None if end.constant and not end.finite else end for end in ends)
             if (
@@ -115,7 +120,7 @@ class Transform:
                 and high.lower >= 5
             ):
                 low = high = None  # bounds this wide seldom do more than guard against overflow
-            elif prior and not all(map(_nearly, ends, nodes.distribution.support.bounds(*some.parameters))):
+            elif prior and not all(map(nearly, ends, nodes.distribution.support.bounds(*some.parameters))):
                 prior = None  # it describes the value on another scale
             # Measured from a distant bound, values near 0 would lose their digits.
             low = None if low is not None and low.constant and low.lower < -DISTANT else low
@@ -148,16 +153,18 @@ class Transform:
         if prior:
             kept = self._space.allocate(5 * rows).reshape(5, rows)
             self._effects.append(np.vstack([cells - self.free[0], kept]))
-            self.unconstrain += map(Stage.storing, kept[2:], (inverse, *prior))
             (centre, precision), information, score = prior, load(kept[0], (0.0, HUGE)), load(kept[1], _FINITE)
+            offset = self._offsets[addresses[0]]
+            value, gap = (centre + inverse, inverse) if offset else (inverse, inverse - centre)
+            self.unconstrain += map(Stage.storing, kept[2:], (value, gap, precision))
             total = precision + information
             scale = 1.0 / sqrt(total)
             # Written so that a series waits for only one product and one sum at each step.
-            shrinkage, shift = precision * (scale * scale), score * (scale * scale)
+            shrinkage, shift = (-information if offset else precision) * (scale * scale), score * (scale * scale)
             free, inverse = shrinkage * centre + (shift + scale * free), (inverse - shrinkage * centre - shift) / scale
             self.jacobians.append(Stage.summing(rows, -0.5 * log(total)))
         value = free
-        self.curved[cells - self.free[0]] = low is not None or high is not None or prior is not None
+        self.curved[cells - self.free[0]] = self._logs[addresses] | any(x is not None for x in (low, high, prior))
         if low is not None and high is not None:
             free = moderate(free)
             value = low + (high - low) * ilogit(free)
@@ -223,5 +230,6 @@ class Transform:
         self.unconstrain.append(Stage.storing(cells, space.load(others) - shift))
 
 
-def _nearly(a: Expr, b: Expr) -> bool:
+def nearly(a: Expr, b: Expr) -> bool:
+    """Whether two bounds are so close that a scale between the one serves for the other, as 0.99 does for 1."""
     return a is b or (a.constant and b.constant and bool(np.allclose(a.data, b.data, rtol=0, atol=0.011)))

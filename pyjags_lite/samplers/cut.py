@@ -6,11 +6,8 @@ runs an inner chain below the cut, for long enough to forget where it started. W
 
 from __future__ import annotations
 
-import copy
 import math
-from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -19,34 +16,43 @@ from ..errors import ModelError
 from ..graph.node_functions import CUT
 from ..graph.nodes import Nodes
 from ..kernels.emit import Kernel
-from ..native.builder import Variable, intrinsic, leave_if, loop, select, when
-from ..native.jit import FIRST, STATE, Calls, Driver, Fields
+from ..native.builder import Value, Variable, intrinsic, leave_if, loop, select, when
+from ..native.cells import gather
+from ..native.driver import Driver, Fields, Floats, Function, Integers, Number
+from ..native.jit import STATE, Calls
 from ..plates.order import RowGraph, in_order, restrict, spread
 from ..plates.steps import addresses_of, touching
 from ..posterior.density import Posterior
-from .update import Mover, Update
+from . import options
+from .analysis import Analysis
+from .gibbs import gibbs_sweep
+from .plan import Candidate, Plan
+from .update import Declined, Mover, Update
 
 _UNTUNED_SWEEPS, _MOST_SWEEPS = 100, 20_000
-_WINDOWS, _WINDOW, _RESTARTS, _WATCHED = 2, 40, 3, 200
+_RESTARTS, _WATCHED = 3, 200
 _MOST_APPROACHES, _MOST_HALVINGS = 500, 30
 
 
-def has_cuts(posterior: Posterior) -> bool:
-    return any(nodes.distribution.name == CUT for nodes in posterior.plates)
+def inner_chain(analysis: Analysis) -> Candidate | Declined:
+    if not any(nodes.distribution.name == CUT for nodes in analysis.posterior.plates):
+        return Declined("the model has no cut()")
+    return Candidate(lambda: Plan(_updates(analysis)), sole=True)
 
 
-def cut_updates(posterior: Posterior, sweep_of: Callable[[Posterior], list[Update]]) -> list[Update]:
-    """The updates above every cut, and then a `Cut` for each level below. `sweep_of` plans for part of the model."""
+def _updates(analysis: Analysis) -> list[Update]:
+    """The updates above every cut, and then a `Cut` for each level below."""
+    posterior = analysis.posterior
     cuts = [nodes for nodes in posterior.plates if nodes.distribution.name == CUT]
     copies = np.concatenate([nodes.addresses[:, 0] for nodes in cuts])
     sources = np.concatenate([np.broadcast_to(nodes.parameters[0].data, nodes.rows) for nodes in cuts])
     updates: list[Update] = []
     for ready, marked in _levels(posterior, copies, sources):
-        part = copy.copy(posterior)
+        part = posterior.without(lambda _: False)
         rows = [(nodes, np.flatnonzero(marked[nodes.addresses].any(axis=1))) for nodes in posterior.plates]
         part.plates = [restrict(nodes, some) for nodes, some in rows if len(some)]
         part.unknowns = posterior.unknowns[marked[posterior.unknowns]]
-        sweep = sweep_of(part) if part.plates else []
+        sweep = gibbs_sweep(Analysis(part, analysis.sampler)) if part.plates else []
         updates += [Cut(posterior, copies[ready], sources[ready], sweep)] if ready.any() else sweep
     return updates
 
@@ -73,22 +79,19 @@ def _levels(posterior: Posterior, copies: np.ndarray, sources: np.ndarray) -> li
     """In order: which copies can be made, and marks on the unknowns that can be drawn once they are."""
     space, graph = posterior.space, posterior.graph
     plates = [nodes for nodes in graph.informative if nodes.distribution.name != CUT]
-    ordered, left = in_order(space.definitions, space.size), space.marks(graph.unknowns)
+    left = space.marks(graph.unknowns)
     left[copies] = False
     module, of_rows = _modules(posterior, plates, left)
     waiting, ready, levels = np.ones(len(copies), dtype=bool), np.zeros(len(copies), dtype=bool), []
     while True:
-        below = space.marks(copies[waiting])
-        spread(ordered, below)
+        below = posterior.descendants(copies[waiting])
         blocked = [labels[touching(x.reads, below, x.rows)] for x, labels in zip(plates, of_rows, strict=True)]
         now = left & ~np.isin(module, np.concatenate(blocked))
         levels.append((ready, now))
         left &= ~now
         if not waiting.any():
             return levels
-        unsettled = left | below
-        spread(ordered, unsettled)
-        ready = waiting & ~unsettled[sources]
+        ready = waiting & ~posterior.descendants(np.flatnonzero(left | below))[sources]
         if not ready.any():
             raise _on_both_sides(posterior, plates, below, left & np.isin(module, module[sources[waiting]]), left)
         waiting &= ~ready
@@ -97,12 +100,11 @@ def _levels(posterior: Posterior, copies: np.ndarray, sources: np.ndarray) -> li
 def _on_both_sides(
     posterior: Posterior, plates: list[Nodes], below: np.ndarray, above: np.ndarray, left: np.ndarray
 ) -> ModelError:
-    space, above = posterior.space, above if above.any() else left
+    above = above if above.any() else left
     readers = [(nodes, np.flatnonzero(touching(nodes.reads, below, nodes.rows))) for nodes in plates]
-    parents = space.marks(
+    parents = posterior.ancestors(
         *(addresses_of(touched, rows) for nodes, rows in readers for touched in (*nodes.reads, *nodes.writes))
     )
-    spread(in_order(space.definitions, space.size), parents, backwards=True)
     shared = dict.fromkeys(x.variable.name for x in posterior.plates if (parents & above)[x.unknowns].any())
     cut = next(x for x in posterior.plates if x.distribution.name == CUT and below[x.unknowns].any())
     return ModelError(
@@ -114,33 +116,31 @@ def _on_both_sides(
 
 
 @Driver
-def _carry(s: Fields) -> Any:
+def _carry(s: _Inner, tuning: Value) -> Value:
     """Copy the values across the cut, and run the inner chain."""
     work = Variable(s.cost)
     s.compute()
-    with loop(s.count) as k:
-        s.target[k] = STATE[s.sources[k]]
+    gather(s.target, s.sources)
 
     def sweep() -> None:
-        with loop(s.update_count) as k:
-            work.value += s.updates[k](FIRST)
+        with s.updates.each() as update:
+            work.value += update(tuning)
 
     # If the new values rule out the inner state, they are approached in steps, which let it follow.
     share = Variable(1.0)
     with loop(_MOST_APPROACHES):
-        with loop(s.count) as k:
-            s.origin[k] = STATE[s.copies[k]]
+        gather(s.origin, s.copies)
         share.value = 1.0
         with loop(_MOST_HALVINGS + 1) as halvings:
             share.value = select(halvings == _MOST_HALVINGS, 0.0, share.value)
-            with loop(s.count) as k:
+            with loop(s.copies.size) as k:
                 step = share.value * (s.target[k] - s.origin[k])
                 step = select(s.whole[k] != 0, intrinsic("floor", step + 0.5), step)
                 moved = select(share.value == 1.0, s.target[k], s.origin[k] + step)
                 STATE[s.copies[k]] = select(share.value == 0.0, s.origin[k], moved)
             leave_if(abs(s.density()) < math.inf)
             share.value *= 0.5
-        leave_if((share.value == 1.0) | (s.update_count == 0))
+        leave_if((share.value == 1.0) | (s.updates.size == 0))
         sweep()
     with when(share.value != 1.0):
         s.invalid[0] += 1
@@ -150,13 +150,11 @@ def _carry(s: Fields) -> Any:
 
 
 @Driver
-def _pilot(s: Fields) -> Any:
-    with loop(FIRST) as row:
-        with loop(s.update_count) as k:
-            s.updates[k](1)
-        with loop(s.count) as k:
-            s.out[row * s.count + k] = STATE[s.watched[k]]
-    return 0.0
+def _pilot(s: Fields, rows: Value) -> None:
+    with loop(rows) as row:
+        with s.updates.each() as update:
+            update(1)
+        gather(s.out + row * s.watched.size, s.watched)
 
 
 class Cut(Update):
@@ -186,49 +184,29 @@ class Cut(Update):
 class _Inner(Mover):
     def __init__(self, cut: Cut) -> None:
         self._cut, self._movers, count = cut, [update.mover() for update in cut.inner], len(cut.copies)
-        self._updates: dict[str, Any] = {
-            "updates": Calls(x.call for x in self._movers),
-            "update_count": len(self._movers),
-        }
-        own = {"sweeps": np.array([_UNTUNED_SWEEPS]), "invalid": np.zeros(1, dtype=np.int64)}
         compute, density = cut.kernels
-        call = _carry(
-            compute=compute.call,
-            density=density.call,
-            cost=float(compute.cost + density.cost),
-            count=count,
-            sources=np.ascontiguousarray(cut.sources),
-            copies=cut.copies,
-            target=np.zeros(count),
-            origin=np.zeros(count),
-            whole=cut.posterior.space.whole[cut.copies].astype(np.int64),
-            **self._updates,
-            **own,
-        )
+        self.updates: Function = Calls(mover.call for mover in self._movers)
+        self.compute: Function = compute.call
+        self.density: Function = density.call
+        self.cost: Number = compute.cost + density.cost
+        self.copies: Integers = cut.copies
+        self.sources: Integers = np.ascontiguousarray(cut.sources)
+        self.target: Floats = np.zeros(count)
+        self.origin: Floats = np.zeros(count)
+        self.whole: Integers = cut.posterior.space.whole[cut.copies].astype(np.int64)
+        self.sweeps: Integers = np.array([_UNTUNED_SWEEPS])
+        self.invalid: Integers = np.zeros(1, dtype=np.int64)
         inner = {f"{k}.{name}": array for k, mover in enumerate(self._movers) for name, array in mover.saved.items()}
-        super().__init__(call, windows=np.zeros(1, dtype=np.int64), **own, **inner)
+        super().__init__(_carry(self), windows=np.zeros(1), sweeps=self.sweeps, invalid=self.invalid, **inner)
 
     @property
     def window(self) -> int | None:
-        return _WINDOW if self._movers and self.saved["windows"][0] < _WINDOWS else None
+        return 2 * options.FIRST_WINDOW if self._movers and self.saved["windows"][0] < 2 else None
 
     def describe(self) -> str:
         return f"an inner chain of {self.saved['sweeps'][0]} sweeps" if self._movers else ""
 
-    def enter(self, state: np.ndarray, rng: np.random.Generator) -> None:
-        for mover in self._movers:
-            mover.enter(state, rng)
-
-    def resume(self, state: np.ndarray) -> None:
-        for mover in self._movers:
-            mover.resume(state)
-
-    def freeze(self) -> None:
-        self.saved["invalid"][0] = 0
-        for mover in self._movers:
-            mover.freeze()
-
-    def learn(self, history: np.ndarray, score: float, state: np.ndarray, rng: np.random.Generator) -> None:
+    def learn(self, history: np.ndarray, state: np.ndarray, rng: np.random.Generator) -> None:
         """Restart the inner chain from where it stood under other values above the cut, and see how soon it forgets."""
         self.saved["windows"] += 1
         if not self._movers or not len(history):
@@ -249,7 +227,7 @@ class _Inner(Mover):
         trace = np.zeros((0, len(watched)))
         while True:
             out = np.empty((max(400, len(trace)), len(watched)))
-            _pilot(out=out, watched=watched, count=len(watched), **self._updates)(state, rng, len(out))
+            _pilot(out=out, watched=watched, updates=self.updates)(state, rng, len(out))
             trace = np.vstack([trace, out])
             settled = trace[len(trace) // 2 :]
             halves = settled.T.reshape(len(watched), 2, -1)

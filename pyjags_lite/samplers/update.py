@@ -2,46 +2,53 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ..kernels.emit import Kernel
-from ..native.jit import Call, Driver, Fields
+from ..native.builder import Value
+from ..native.driver import Driver, Fields
+from ..native.external import random
+from ..native.jit import Call
+from ..posterior.coordinates import Marginal
 
 
 @dataclass(frozen=True)
 class Declined:
+    """Why a method does not suit a model, in words that follow "because"."""
+
     reason: str
 
 
 class Mover:
-    """An update as one chain runs it.
+    """An update as one chain runs it, with that chain's tuning.
 
     `call(state, generator, tuning)` leaves the posterior invariant and returns the rough cycles that it took. All that
     it carries from one iteration to the next is in `saved`, so a copy of that resumes it exactly.
     """
-
-    relocation: Sequence[Call] = ()  # what to run if the unknowns change behind its back
 
     def __init__(self, call: Call, **saved: np.ndarray) -> None:
         self.call, self.saved = call, saved
 
     @property
     def window(self) -> int | None:
-        """The iterations that it wants before it next learns, or None once it has tried all that it means to."""
+        """The iterations that it wants before it next learns, or None once it is tuned."""
         return None
 
     @property
-    def hopeless(self) -> bool:
-        """Whether more tuning is likely to be a waste."""
-        return False
+    def kernels(self) -> Sequence[int]:
+        """The numbers of its ways of moving that the contest should try, once it is tuned. It tunes with 0."""
+        return (0,)
+
+    def use(self, kernel: int) -> None:
+        """Move in one of those ways from now on."""
 
     @property
     def sound(self) -> bool:
-        """Whether its arithmetic has held wherever the chain has been. If not, warm-up drops the plan."""
+        """Whether its arithmetic has held wherever the chain has been. If not, the contest drops the plan."""
         return True
 
     def describe(self) -> str:
@@ -54,36 +61,43 @@ class Mover:
     def resume(self, state: np.ndarray) -> None:
         """Carry on from restored `saved` arrays."""
 
-    def learn(self, history: np.ndarray, score: float, state: np.ndarray, rng: np.random.Generator) -> None:
-        """Tune from a window's draws of all the unknowns, which gave `score` effective draws a cycle."""
+    def learn(self, history: np.ndarray, state: np.ndarray, rng: np.random.Generator) -> None:
+        """Tune from a window's draws of all the unknowns."""
 
     def freeze(self) -> None:
-        """Settle on the best setting so far, and count faults from here on."""
-        for name in ("invalid", "divergences", "accepted", "proposed"):
-            if name in self.saved:
-                self.saved[name][...] = 0
+        """End tuning."""
 
 
 class Update:
-    """A method that has claimed the unknowns at `addresses`. It is compiled once and serves every chain."""
+    """A method that moves the unknowns at `addresses`. It is compiled once and serves every chain."""
 
     method: str
     reason: str
     addresses: np.ndarray
+    counted: np.ndarray | None = None  # the unknown behind each entry of its movers' counts, if they have several
 
     def method_of(self, address: int) -> str:
         return self.method
 
-    def mover(self) -> Mover:
+    @property
+    def kernel(self) -> Kernel:
+        """The whole move, for a method that carries nothing from one iteration to the next."""
         raise NotImplementedError
+
+    def mover(self) -> Mover:
+        return Mover(_run_kernel(kernel=self.kernel.call, cost=float(self.kernel.cost)))
+
+
+class Marginalised(Update, Marginal):
+    """An exact draw of unknowns that another update can leave out, by moving on their marginal."""
 
 
 @Driver
-def _run_kernel(s: Fields) -> Any:
+def _run_kernel(s: Fields) -> Value:
     s.kernel()
     return s.cost
 
 
-def costed(kernel: Kernel) -> Call:
-    """A kernel as a mover's call."""
-    return _run_kernel(kernel=kernel.call, cost=float(kernel.cost))
+def accepts(log_ratio: Value) -> Value:
+    """Staged: the Metropolis test. A density that is NaN or infinite is a fault, and is rejected."""
+    return (log_ratio > -random("standard_exponential")) & (log_ratio < math.inf)

@@ -4,33 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ..expr import Expr
 from ..kernels.emit import Kernel, steps_of
 from ..kernels.fuse import Fuser
-from ..native.builder import loop
-from ..native.jit import FIRST, STATE, Calls, Driver, Fields
+from ..native.builder import Value, loop
+from ..native.cells import scatter
+from ..native.driver import Driver, Fields
+from ..native.jit import STATE
 from ..plates.steps import Stage, addresses_of
 
 
-def set_inputs(s: Fields, draw: Any) -> None:
-    """Staged code that puts a row of the values `given` in the cells `inputs`."""
-    with loop(s.input_count) as k:
-        STATE[s.inputs[k]] = s.given[draw * s.input_count + k]
-
-
 @Driver
-def _tabulate(s: Fields) -> Any:
-    with loop(FIRST) as draw:
-        set_inputs(s, draw)
+def _tabulate(s: Fields, draws: Value) -> None:
+    with loop(draws) as draw:
+        scatter(s.given + draw * s.inputs.size, s.inputs)
         with loop(s.combinations) as combination:
-            with loop(s.state_count) as k:
-                STATE[s.states[k]] = s.values[combination * s.state_count + k]
-            s.kernels[0]()
-            found = s.found + (combination * FIRST + draw) * s.width
+            scatter(s.values + combination * s.states.size, s.states)
+            s.kernel()
+            found = s.found + (combination * draws + draw) * s.width
             with loop(s.row_count) as k:
                 found[s.columns[k]] += STATE[s.cells[k]]
 
@@ -72,8 +66,8 @@ class Table:
         found = np.repeat(np.where(beyond, -np.inf, 0.0)[:, None], len(given), axis=1)
         values = np.ascontiguousarray(np.minimum(values, space.upper[states]))
         _tabulate(
-            inputs=inputs, input_count=len(inputs), given=np.ascontiguousarray(given), combinations=len(grid),
-            states=states, state_count=len(states), values=values, kernels=Calls([self._kernel.call]),
+            inputs=inputs, given=np.ascontiguousarray(given), combinations=len(grid),
+            states=states, values=values, kernel=self._kernel.call,
             found=found, width=len(self.states), cells=self._cells, columns=self._columns, row_count=self.rows,
         )(space.state(), None, len(given))  # fmt: skip
         found[~(found < np.inf)] = -np.inf  # as the samplers reject NaN and +Inf

@@ -161,10 +161,10 @@ def test_refit_compiles_nothing_for_the_same_structure(monkeypatch):
 def test_a_dropped_model_is_freed():
     fit = warmed("joint").sample(10, "a")
     assert fit.waic and fit.pd()
-    machine = weakref.ref(fit.model._machine)
+    compiled = weakref.ref(fit.model.ensemble.compiled)
     del fit
     gc.collect()
-    assert machine() is None
+    assert compiled() is None
 
 
 def test_models_and_fits_pickle_in_mid_warm_up_and_after():

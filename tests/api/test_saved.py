@@ -9,7 +9,7 @@ import pytest
 from api.examples import EXAMPLES, LINE, LINE_DATA, same
 
 from pyjags_lite import ModelError, jags, load
-from pyjags_lite.engine import archive, memory
+from pyjags_lite.storage import archive, memory
 
 SHORT = {"seed": 1, "n_iter": 600, "warn": False}
 
@@ -32,7 +32,7 @@ def test_a_loaded_fit_is_the_fit(name, tmp_path):
     fit.save(tmp_path / "one")
     load(tmp_path / "one").save(tmp_path / "two")
     loaded = load(tmp_path / "two")
-    assert repr(loaded) == repr(fit) and "_machine" not in vars(loaded.model._recipe)
+    assert repr(loaded) == repr(fit) and "_compiled" not in vars(loaded.model.ensemble.recipe)
     assert np.array_equal(loaded.log_likelihood().array, fit.log_likelihood().array)
     longer, expected = loaded.update(40), fit.update(40)
     assert same(longer, expected) and np.array_equal(longer.mean["a"], expected.mean["a"])
@@ -65,7 +65,7 @@ def test_every_format_opens_and_carries_on(path):
         ),
         lambda x: {name: entry for name, entry in x.items() if "/tuning/mover" not in name},
         lambda x: {name: entry for name, entry in x.items() if "/tuning/" not in name},
-        lambda x: {name: np.zeros(1) if name.endswith("trials") else entry for name, entry in x.items()},
+        lambda x: {name: np.zeros(1) if name.endswith("standings") else entry for name, entry in x.items()},
     ],
 )
 def test_other_samplers_tuning_is_done_again(file, change):

@@ -3,7 +3,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from pyjags_lite.engine import runner, stride
+from pyjags_lite.engine import batch as run_batches
+from pyjags_lite.engine import runner
 
 
 @pytest.fixture
@@ -15,7 +16,7 @@ def stop_at(monkeypatch):
         pending = [action]
 
         def short_stride(chain, goal, tape, *_):
-            stride.stride(chain, min(goal, chain.iteration + 50), tape, 50, 60)
+            run_batches.run_batches(chain, min(goal, chain.iteration + 50), tape, 50, 60)
             if chain.iteration >= iteration and pending:
                 pending.pop()()
             return 50
@@ -23,7 +24,7 @@ def stop_at(monkeypatch):
         handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         try:
             with monkeypatch.context() as patch:
-                patch.setattr(runner, "stride", short_stride)
+                patch.setattr(runner, "run_batches", short_stride)
                 yield
         finally:
             signal.signal(signal.SIGINT, handler)

@@ -13,14 +13,15 @@ import numpy as np
 from api.examples import COUNTS, COUNTS_DATA, RIDGE, same
 
 from pyjags_lite import jags
-from pyjags_lite.engine import runner, stride
+from pyjags_lite.engine import batch as run_batches
+from pyjags_lite.engine import runner
 
 CALLS = [
     {"model": COUNTS, "data": COUNTS_DATA, "n_iter": 1500, "n_thin": 3, "running": ["yrep"]},
     {"model": RIDGE, "data": {"y": 1}, "sampler": "metropolis", "running": ["yrep"]},
 ]
 # Turns of a set length make the moments the same on every machine.
-runner.stride = lambda chain, goal, tape, *_: stride.stride(
+runner.run_batches = lambda chain, goal, tape, *_: run_batches.run_batches(
     chain, min(goal, chain.iteration * 3 // 2 + 97), tape, 50, 9
 )
 
@@ -43,7 +44,7 @@ def watched(call, folder, fatal):
         return counted
 
     os.fsync, Path.replace, Path.unlink = step(lambda _: None), step(Path.replace), step(Path.unlink)
-    stride.Tape.run, np.lib.format.open_memmap = step(stride.Tape.run), step(np.lib.format.open_memmap)
+    run_batches.Tape.run, np.lib.format.open_memmap = step(run_batches.Tape.run), step(np.lib.format.open_memmap)
     run(call, folder)
     (folder / "steps").write_text(str(len(steps)))
 

@@ -13,7 +13,7 @@ from api.examples import LINE, LINE_DATA, Y, same
 from filelock import FileLock
 
 from pyjags_lite import ModelError, jags, load
-from pyjags_lite.engine import drawfile, memory
+from pyjags_lite.storage import drawfile, memory
 
 CALL = {"model": LINE, "data": LINE_DATA, "n_iter": 600, "seed": 1, "warn": False, "n_jobs": 1}
 

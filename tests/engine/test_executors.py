@@ -38,7 +38,7 @@ class Killing:
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_an_executor_gives_the_same_draws(name, monkeypatch):
-    monkeypatch.setattr(runner, "ERRAND_SECONDS", 0.002)
+    monkeypatch.setattr(runner, "TASK_SECONDS", 0.002)
     code, data, sampler = EXAMPLES[name]
     call = CALL | {"model": code, "data": data, "sampler": sampler, "running": ["a"], "n_chains": 2}
     with ThreadPoolExecutor(1) as pool:

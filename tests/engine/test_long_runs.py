@@ -9,7 +9,8 @@ import pytest
 from api.examples import LINE, LINE_DATA, RIDGE, same
 
 from pyjags_lite import Model, ModelError, OutOfTime, jags, load
-from pyjags_lite.engine import memory, progress
+from pyjags_lite.engine import progress
+from pyjags_lite.storage import memory
 
 CALL = {"model": LINE, "data": LINE_DATA, "n_iter": 2000, "seed": 1, "warn": False}
 

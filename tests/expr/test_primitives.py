@@ -27,7 +27,7 @@ RANGES = [
     (-np.inf, 0),
 ]
 
-TWO = "add sub mul div pow times lt le and or eq max min logaddexp log_rising lbeta digamma_gap"
+TWO = "add sub mul div pow times lt le and or eq max min logaddexp log_rising lbeta digamma_gap refined"
 TWO += " gammaincinv gammainccinv log_gamma_below log_gamma_above"
 THREE = "where branch betaincinv betainccinv noncentral_t_below nctdtrit log_beta_below"
 ARITY = dict.fromkeys(TWO.split(), 2) | dict.fromkeys(THREE.split(), 3)

@@ -6,30 +6,34 @@ This is the one place in the tests that reaches into the samplers.
 import copy
 import math
 from collections import Counter, defaultdict
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 
 import numpy as np
+from scipy import stats
 from scipy.special import logsumexp
 
 from pyjags_lite.engine.monitor import JAGS_DEVIANCE, Monitor, choose
 from pyjags_lite.graph.build import build_graph
 from pyjags_lite.kernels.emit import Kernel
 from pyjags_lite.kernels.fuse import Fuser
-from pyjags_lite.native.jit import FIRST, Driver
+from pyjags_lite.native.driver import Driver
 from pyjags_lite.plates.interpret import interpret
 from pyjags_lite.plates.steps import GRADIENT, VALUE, Stage
 from pyjags_lite.posterior.density import Posterior
+from pyjags_lite.posterior.passes import posterior_of
+from pyjags_lite.samplers.analysis import Analysis
 from pyjags_lite.samplers.collapsed.update import Collapsed
 from pyjags_lite.samplers.discrete.joint_enumeration import Table
-from pyjags_lite.samplers.discrete.marginalise import Redraw
+from pyjags_lite.samplers.discrete.marginalise import SummedOut
 from pyjags_lite.samplers.exact.conjugate import Conjugate
+from pyjags_lite.samplers.exact.effects import ConjugateEffects
 from pyjags_lite.samplers.exact.gaussian import GaussianBlock
-from pyjags_lite.samplers.hmc.update import Joint
-from pyjags_lite.samplers.planner import Planner
+from pyjags_lite.samplers.hmc.update import HMCUpdate
 from pyjags_lite.samplers.single_site import directions as lines
-from pyjags_lite.samplers.single_site.blankets import run
-from pyjags_lite.samplers.single_site.sweep import Baseline
+from pyjags_lite.samplers.single_site.blankets import refresh
+from pyjags_lite.samplers.single_site.sweep import SingleSite
+from pyjags_lite.samplers.strategies import candidates
 from pyjags_lite.syntax import parse
 
 from .pointwise import check_pointwise
@@ -54,15 +58,17 @@ def _slopes(function, point, step):
 
 
 @Driver
-def _score_along(s):
-    run(s, s.refresh, 0, s.refreshes)
-    lines.take_up(s, FIRST, False)
-    return lines.score_at(s, FIRST, s.distance[0])
+def _score_along(s, move):
+    refresh(s.walker.blankets)
+    lines.take_up(s.walker, move, False)
+    return lines.score_at(s.walker, move, s.distance[0])
 
 
 def _updates(posterior, sampler):
     """Those of every plan that warm-up might choose."""
-    plans = [x.plan for x in Planner(posterior, sampler).candidates]
+    analysis = Analysis(posterior, sampler)
+    analysis.modes = None  # or the jumps would be the only plan
+    plans = [x.plan for x in candidates(analysis)[0].values()]
     return list(dict.fromkeys(x for plan in plans for x in (*plan.updates, plan.postponed) if x))
 
 
@@ -191,7 +197,7 @@ class Checker:
     def check_baseline(self, update, posterior):
         """Each move's cone gives the change in the whole density."""
         moves, distance = update.lines, np.zeros(1)
-        score = update._walker.bind(_score_along, np.zeros(moves.count + 1, dtype=np.int64), distance=distance)
+        score = _score_along(walker=lines.Walker(moves, update.blankets), distance=distance)
         before = self.density(self.truth, posterior)
         for move in self.rng.permutation(moves.count)[:8].tolist():
             state, distance[0] = self.fresh(self.truth), 0.0
@@ -215,10 +221,10 @@ class Checker:
     def check_conjugate(self, update):
         """The functions of the nodes, with the coefficients that the draw uses, give the change in the density."""
         after, cells = self._drawn(update, self.rng), np.flatnonzero(self.fast.downstream(update.addresses))
-        probe = copy.copy(update)
-        probe.steps, bases = [], {key[1] for _, form in update._forms for key in form if key}
+        probe = copy.copy(update.coefficients)
+        probe.steps, bases = [], probe.bases
         sums = {basis: self.space.allocate(len(cells)) for basis in bases}
-        last = [Stage.storing(sums[basis], probe.coefficient(basis, cells)) for basis in bases]
+        last = [Stage.storing(sums[basis], probe.of(basis, cells)) for basis in bases]
         program = self.fast.fuser.arrange([*probe.steps, *last], [], [cells])
         for state in (ends := [self.fresh(x) for x in (self.truth, after)]):
             interpret(program, state)
@@ -337,23 +343,86 @@ class Checker:
         self._check_free_density(update.coordinates, update.above, mover.marginal, integral)
         self.done["integrated normal block"] += 1
 
+    def _integral(self, effects, state):
+        """By Chib's identity: the joint density over the conditional, whose parameters come from differences."""
+        cells, state = effects.addresses, self.fresh(state)
+        here, sizes = state[cells], effects.nodes.free.sum(axis=1)
+        height, family = self._over(state, cells, [here])[0], effects.method.split()[-1]
+        if height == -math.inf:
+            return height
+        second = {"gamma": lambda x: -x, "beta": lambda x: np.log1p(-x), "Dirichlet": None}[family]
+        found = []
+        for k, value in enumerate(here):
+            moved = value * np.array([0.5, 0.25])
+            changes = self._over(state, cells, [np.where(np.arange(len(here)) == k, x, here) for x in moved]) - height
+            design = [np.log(moved / value), *([second(moved) - second(value)] if second else [])]
+            found.append(np.linalg.lstsq(np.transpose(design), changes)[0])
+        a, *b = np.transpose(found)
+        if family == "Dirichlet":
+            parts = zip(np.split(here, np.cumsum(sizes)[:-1]), np.split(a + 1, np.cumsum(sizes)[:-1]), strict=True)
+            return height - sum(stats.dirichlet.logpdf(x / x.sum(), shapes) for x, shapes in parts)
+        conditional = stats.gamma(a + 1, scale=1 / b[0]) if family == "gamma" else stats.beta(a + 1, b[0] + 1)
+        return height - conditional.logpdf(here).sum()
+
+    def check_carried(self):
+        """Over the unknowns that chains carry, the density is the natural one times the numerical Jacobian."""
+        posterior = posterior_of(self.graph)
+        if not posterior.carried:
+            return
+        natural, unknowns = posterior.natural.unknowns, posterior.unknowns
+        density, values, _ = posterior.kernel.call, Kernel(posterior.natural_values).call, self._compiled_density
+        state = self.fresh(posterior.carry(self.fresh(self.truth)))
+        cells = np.setdiff1d(unknowns, natural)
+        own = np.setdiff1d(natural, unknowns)
+        # Log weights have one more coordinate than their probabilities: the log of their total, which is normal.
+        groups = [
+            x[free]
+            for c in posterior.carried
+            if c.scale == "log weight"
+            for x, free in zip(c.plate.addresses, c.plate.free, strict=True)
+        ]
+
+        def mapped(point):
+            state[cells] = point
+            values(state)
+            return np.append(state[own], [logsumexp(state[x]) for x in groups])
+
+        def gap(point):
+            jacobian = np.log(abs(np.diag(np.linalg.qr(_slopes(mapped, point, 1e-5).T, mode="r")))).sum()
+            totals = mapped(point)[len(own) :]
+            return possible(density(state.copy())), self.density(state) + jacobian - totals @ totals / 2
+
+        start = state[cells]
+        np.testing.assert_allclose(mapped(start)[: len(own)], self.truth[own], 1e-9, 1e-12, err_msg="inverse map")
+        if not self.case.extreme:
+            (found, expected), (found_there, expected_there) = (
+                gap(start),
+                gap(start + 0.1 * self.rng.normal(size=len(start))),
+            )
+            assert_close(found_there - found, expected_there - expected, "density of the carried unknowns", 2e-4)
+        self.done.update({f"carried as {x.scale}" for x in posterior.carried})
+
     def check_joint(self, update):
         update.mover()
-        continuous = update.addresses[~self.space.whole[update.addresses]]
-        vetoes = [Kernel(self.fast.fuser.arrange([], update.vetoes)).call] if update.vetoes else []
-        latent = update._latent.addresses if update._latent else np.zeros(0, dtype=np.int64)
-        combinations, free = self._combinations(latent), update.transform.free[: update.transform.size]
+        target, continuous = update.target, update.target.addresses
+        vetoes = [Kernel(self.fast.fuser.arrange([], update.left_aside)).call] if update.left_aside else []
+        latent = update.left_out.addresses if update.left_out else np.zeros(0, dtype=np.int64)
+        integrated = isinstance(update.left_out, ConjugateEffects)
+        combinations, free = None if integrated else self._combinations(latent), target.free[: target.size]
 
         def summed(state):
             return logsumexp(self._over(state, latent, combinations, *vetoes))
 
         def density(state):
-            return update.density.call(state, None, VALUE)
+            return target.density(state, None, VALUE)
 
-        marginal = None if combinations is None else summed
-        state, claimed, (start, *points) = self._check_free_density(update.coordinates, continuous, density, marginal)
+        marginal = partial(self._integral, update.left_out) if integrated else None if combinations is None else summed
+        state, claimed, (start, *points) = self._check_free_density(target.coordinates, continuous, density, marginal)
         if marginal:
-            self.done["summed-out marginal" if len(latent) else "transformed density"] += 1
+            kind = (
+                "integrated effects" if integrated else "summed-out marginal" if len(latent) else "transformed density"
+            )
+            self.done[kind] += 1
         for point in points:
             with np.errstate(invalid="ignore"):
                 coarse, fine = (_slopes(claimed, point, step) for step in (1e-5, 1e-6))
@@ -364,8 +433,8 @@ class Checker:
                 and claimed(point) > claimed(start) - 50
             ):
                 state[free] = point
-                value = update.density.call(state, None, VALUE | GRADIENT)
-                np.testing.assert_allclose(state[update.gradient[: len(free)]], fine, 1e-3, 1e-3, err_msg="gradient")
+                value = target.density(state, None, VALUE | GRADIENT)
+                np.testing.assert_allclose(state[target.gradient[: len(free)]], fine, 1e-3, 1e-3, err_msg="gradient")
                 assert_close(value, claimed(point), "density beside its gradient")
         self.done["gradient"] += 1
 
@@ -373,14 +442,16 @@ class Checker:
         self.check_densities()
         self.check_monitors()
         self.done += check_pointwise(self.case)
+        self.check_carried()
         if self.case.extreme:  # the other checks take differences, in steps that suit values of ordinary size
             return self.done + Counter(["extreme"])
         self.check_ranges()
         for update in _updates(self.plain, "baseline"):
             self.check_baseline(update, self.plain)
-        checks = {Conjugate: self.check_conjugate, GaussianBlock: self.check_normal_block, Redraw: self.check_redraw,
+        checks = {Conjugate: self.check_conjugate, GaussianBlock: self.check_normal_block, SummedOut: self.check_redraw,
                   Table: self.check_redraw, Collapsed: self.check_collapsed,
-                  Joint: self.check_joint, Baseline: lambda update: self.check_baseline(update, self.fast)}  # fmt: skip
+                  HMCUpdate: self.check_joint, ConjugateEffects: lambda update: self._drawn(update, self.rng),
+                  SingleSite: lambda update: self.check_baseline(update, self.fast)}  # fmt: skip
         for update in _updates(self.fast, "auto"):
             checks[type(update)](update)
         return self.done
@@ -389,7 +460,7 @@ class Checker:
 def methods(text, data, sampler="auto"):
     """For each variable, the methods that some plan has for its first elements."""
     graph = build_graph(parse(text), {k: np.asarray(x, float) for k, x in data.items()}, np.random.default_rng(0))
-    posterior, found = Posterior(graph, optimise=sampler != "baseline"), defaultdict(set)
+    posterior, found = posterior_of(graph, optimise=sampler != "baseline"), defaultdict(set)
     for nodes in posterior.integrated:
         found[nodes.variable.name].add("integrated out")
     for update, nodes in product(_updates(posterior, sampler), posterior.plates):

@@ -283,3 +283,22 @@ def test_tail_areas_of_huge_shapes(shape, sds):
     found = [(log_gamma_below if sds < 0 else log_gamma_above)(shape, x)]
     found.append(log_beta_below(shape, shape, min(x / shape, shape / x)))
     assert_allclose([area.data for area in found], [gamma, beta], rtol=1e-7)
+
+
+@pytest.mark.parametrize("mode", ["numpy", "machine"])
+@pytest.mark.parametrize("size", [2.0**k for k in (10, 24, 40, 56, 72)])
+def test_densities_at_the_peak_of_a_huge_shape(size, mode):
+    bench, s, gap = Bench(mode), mp.mpf(size), size**-0.5
+    low, high, weights = 0.25 + gap, 0.75 - gap, np.array([1, 0, 3]) * size
+    dirichlet = DISTRIBUTIONS["ddirch"]
+    found = bench.run(
+        density("dgamma", *map(bench.column, (1 + gap, size, size))),
+        density("dbeta", *map(bench.column, (low, size, 3 * size))),
+        log_density(dirichlet, bench.tensor([low, 0, high]), [bench.tensor(weights)]),
+        density("dpois", size, bench.column(size * (1 + gap))),
+        density("dbin", size, bench.column(low), 4 * size),
+    )
+    gamma = s * mp.log(s * (1 + gap)) - s * (1 + gap) - G(s)
+    beta = s * mp.log(low) + 3 * s * mp.log(high) - lbeta(s, 3 * s)
+    exact = [gamma - mp.log(1 + gap), *[beta - mp.log(low * high)] * 2, gamma - mp.log(s), beta + mp.log(4 / (3 * s))]
+    assert_allclose(np.ravel(found), np.array(exact, dtype=float), rtol=0, atol=1e-6)

@@ -7,11 +7,13 @@ from scipy import stats
 from pyjags_lite import Model, jags
 from pyjags_lite.diagnostics import mcse
 from pyjags_lite.resources import MODELS
-from pyjags_lite.samplers.hmc.workspace import RELIEF_SHARE
+
+pytestmark = pytest.mark.filterwarnings("error::pyjags_lite.ConvergenceWarning")
 
 
 def assert_mean(fit, name, exact):
     draws = np.asarray(fit.sims.array)[:, :, [fit.sims.names.index(name)]].transpose(1, 0, 2)
+    assert mcse(draws)[0] < draws.std() / 15, "a chain that mixes so slowly would pass whatever it samples"
     assert abs(draws.mean() - exact) < 5 * mcse(draws)[0]
 
 
@@ -71,13 +73,12 @@ def test_a_limit_that_must_lie_between_a_known_and_an_unknown_count():
     assert_mean(jags(text, {"y": [1, None], "over": [0, 1]}, ["limit"], seed=1), "limit", exact)
 
 
-def test_single_site_moves_are_woven_in_where_only_a_product_is_known():
+def test_two_factors_of_which_only_the_product_is_known():
     model = Model(
         "model { a ~ dnorm(1, 0.25); b ~ dnorm(1, 0.25); y ~ dnorm(a * b, 4) }", {"y": 0.3}, seed=1, sampler="nuts"
     )
     model.update(3000)
     fit = model.sample(30_000, ["a"])
-    assert all(chain.movers[chain.choice][0].saved["settings"][RELIEF_SHARE] for chain in model._chains)
     a = np.linspace(-12, 14, 20_001)
     assert_mean(fit, "a", mean_of(a, stats.norm.logpdf(a, 1, 2) + stats.norm.logpdf(0.3, a, np.hypot(2 * a, 0.5))))
 
@@ -87,10 +88,11 @@ def test_a_collapsed_density_keeps_its_digits_far_from_the_effects_present_value
     y = np.array([0.3, -1.9, 2.4])
     text = "model { x ~ dnorm(0, 1.0E-4); for (g in 1:3) { effect[g] ~ dnorm(0, exp(x)); y[g] ~ dnorm(effect[g], 1) } }"
     model = Model(text, {"y": y}, {"x": 0, "effect": y / 3}, n_chains=1)
-    (update,) = model._machine.candidates[1].plan.updates
+    compiled = model.ensemble.compiled
+    (update,) = compiled.candidates[compiled.strategies.index("collapsed block")].plan.updates
     mover, heights = update.mover(), []
     for x in (0.0, log_precision):
-        state = model._machine.space.state(model._chains[0].state).copy()
+        state = model.ensemble.compiled.space.state(model.ensemble.chains[0].state).copy()
         state[update.coordinates.transform.free[0]] = x
         exact = stats.norm.logpdf(x, 0, 100) + stats.norm.logpdf(y, 0, np.sqrt(1 + np.exp(-x))).sum()
         heights.append(mover.marginal(state) - exact)
@@ -153,7 +155,7 @@ def test_a_long_linear_predictor_gives_the_exact_coefficients():
     text = """model { for (i in 1:600) { mu[i] <- inprod(x[i,], b); y[i] ~ dnorm(mu[i], 1) }
                       for (k in 1:250) { b[k] ~ dnorm(0, 1) } }"""
     exact = np.linalg.solve(x.T @ x + np.eye(250), x.T @ y)
-    assert_mean(jags(text, {"x": x, "y": y}, ["b[250]"], n_chains=1, n_iter=2000, seed=1), "b[250]", exact[-1])
+    assert_mean(jags(text, {"x": x, "y": y}, ["b[250]"], n_chains=1, seed=1), "b[250]", exact[-1])
 
 
 def test_a_likelihood_shared_among_threads_gives_the_same_draws():

@@ -1,5 +1,7 @@
 """Every update method leaves the posterior unchanged, and the tests of that catch one that does not."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from generated.exact import methods
@@ -7,10 +9,11 @@ from samplers.geweke import LIMIT, copies, in_succession, side_by_side, with_idl
 
 from pyjags_lite import Model
 from pyjags_lite.posterior import coordinates, transforms
+from pyjags_lite.samplers import strategies
 from pyjags_lite.samplers.collapsed import mixture
 from pyjags_lite.samplers.exact import conjugate
 from pyjags_lite.samplers.hmc import adaptation
-from pyjags_lite.samplers.planner import Planner
+from pyjags_lite.samplers.update import Declined
 
 CONSTANTS = {"a": [1.0, 2.0, 0.7], "R": [[1.0, 0.4], [0.4, 2.0]], "zero": [0.0, 0.0], "x": [-1.0, 0.5, 2.0],
              "P": [[0.8, 0.15, 0.05], [0.2, 0.5, 0.3], [0.0, 0.4, 0.6]], "up": [0, 1, 1, 3]}  # fmt: skip
@@ -49,6 +52,9 @@ UPDATES = {
     "beta, switched": ("conjugate", "conjugate beta",
                        "p[r] ~ dunif(0.1, 0.8); z[r] ~ dbern(0.6); y[r] ~ dbin(z[r] * p[r], 3)"),
     "Dirichlet": ("conjugate", "conjugate Dirichlet", SIMPLEX),
+    "gamma, on the log scale": ("conjugate", "conjugate gamma", "g[r] ~ dgamma(0.02, 0.1); y[r] ~ dpois(3 * g[r])"),
+    "beta, on the logit scale": ("conjugate", "conjugate beta", "p[r] ~ dbeta(0.4, 0.3); y[r] ~ dbin(p[r], 4)"),
+    "slice of a logit": ("baseline", "slice", "p[r] ~ dbeta(0.4, 0.3); y[r] ~ dbin(0.9 * p[r], 4)"),
     "Wishart": ("conjugate", "conjugate Wishart", WISHART),
     "normal block": ("conjugate", "normal block", """b[r, 1:2] ~ dmnorm(zero, R); t[r] ~ dgamma(3, 1)
                      for (j in 1:3) { e[r, j] ~ dnorm(0, t[r])
@@ -92,9 +98,10 @@ JOINTLY = {
 
 
 @pytest.mark.parametrize("setting", JOINTLY)
-@pytest.mark.parametrize("mode", adaptation._MODES, ids=str)
-def test_each_mode_of_the_joint_update_keeps_the_joint_distribution(mode, setting, monkeypatch):
-    monkeypatch.setattr(adaptation, "_MODES", (mode,) * len(adaptation._MODES))
+@pytest.mark.parametrize("kernel", adaptation.KERNELS)
+def test_each_hamiltonian_kernel_keeps_the_joint_distribution(kernel, setting, monkeypatch):
+    use = adaptation.HMCMover.use
+    monkeypatch.setattr(adaptation.HMCMover, "use", lambda self, _: use(self, adaptation.KERNELS.index(kernel)))
     body, leaves, sampler = JOINTLY[setting]
     assert in_succession(body, CONSTANTS, leaves, sampler) < LIMIT
 
@@ -106,14 +113,20 @@ ABOVE_A_BLOCK = {
 }
 
 
+def insist_on(monkeypatch, name):
+    """The strategy has no rival wherever it suits a model."""
+    strategy = getattr(strategies, name)
+
+    def sole(analysis):
+        found = strategy(analysis)
+        return found if isinstance(found, Declined) else replace(found, sole=True)
+
+    monkeypatch.setattr(strategies, "STRATEGIES", [sole, strategies.gibbs])
+
+
 @pytest.fixture
 def only_collapsed(monkeypatch):
-    candidates = Planner.candidates.func
-
-    def only(planner):
-        return candidates(planner)[1:2] if planner._continuous else candidates(planner)
-
-    monkeypatch.setattr(Planner, "candidates", property(only))
+    insist_on(monkeypatch, "collapsed_block")
 
 
 @pytest.mark.parametrize("name", ABOVE_A_BLOCK)
@@ -181,10 +194,10 @@ PROPOSED = {
 
 @pytest.mark.parametrize("name", PROPOSED)
 def test_a_sum_that_only_proposes_keeps_the_joint_distribution(name, monkeypatch):
-    candidates, (body, leaves) = Planner.candidates.func, PROPOSED[name]
-    monkeypatch.setattr(Planner, "candidates", property(lambda self: candidates(self)[:1]))
+    body, leaves = PROPOSED[name]
+    insist_on(monkeypatch, "windowed_sums")
     used = methods(*with_idle_children(body, {}, leaves), {"y": "baseline"})
-    assert {"summed out for a joint proposal"} in used.values()
+    assert any("summed out for a joint proposal" in each for each in used.values())
     assert in_succession(body, {}, leaves, {"y": "baseline"}) < LIMIT
 
 
@@ -192,3 +205,20 @@ def test_listing_every_joint_state_keeps_the_joint_distribution():
     body = "z ~ dcat(a); w ~ dbin(z / 4, 2); u ~ dbern((z + w) / 6); y ~ dbin((u + w + z) / 7, 2)"
     assert methods(*with_idle_children(body, CONSTANTS, ["y"]))["z"] == {"joint enumeration"}
     assert in_succession(body, CONSTANTS, ["y"], "auto") < LIMIT
+
+
+EFFECTS = {
+    "gamma": ("s ~ dgamma(4, 2); for (j in 1:2) { e[j] ~ dgamma(s, s) }; y ~ dpois(e[1]); w ~ dpois(s * e[2])",
+              ["y", "w"]),
+    "beta": ("s ~ dunif(0.4, 3); for (j in 1:2) { e[j] ~ dbeta(s, 2 * s) }; y ~ dbin(e[1], 3); w ~ dbern(e[2])",
+             ["y", "w"]),
+    "Dirichlet": ("s ~ dgamma(6, 4); e[1:3] ~ ddirch(s * a); y ~ dcat(e)", ["y"]),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", EFFECTS)
+def test_integrating_conjugate_effects_out_keeps_the_joint_distribution(name, monkeypatch):
+    body, leaves = EFFECTS[name]
+    insist_on(monkeypatch, "integrated_effects")
+    assert "integrated out" in Model(*with_idle_children(body, CONSTANTS, leaves)).samplers["s"]
+    assert in_succession(body, CONSTANTS, leaves, "auto") < LIMIT

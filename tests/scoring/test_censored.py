@@ -8,9 +8,9 @@ from scipy import stats
 from scoring.fitting import columns, fitted, summed
 
 from pyjags_lite import Model, ModelError, ModelWarning, load
-from pyjags_lite.engine import archive
 from pyjags_lite.engine.monitor import JAGS_DEVIANCE
 from pyjags_lite.results import Fit, compare
+from pyjags_lite.storage import archive
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model does not use")
 

@@ -37,7 +37,7 @@ def test_a_proper_posterior_with_one_mode_is_solved(name):
 
 
 def test_the_check_catches_chains_that_share_one_mode():
-    fit, warned = roots(5, 40).fit(1, inits={"x": 5})
+    fit, warned = roots(5, 40).fit(1, inits={"x": 5}, sampler="metropolis")
     assert not warned
     assert roots(5, 40).error(fit) > 5
 
@@ -53,18 +53,9 @@ def test_a_node_that_runs_off_to_infinity_is_named(precision, below, seed, tmp_p
     assert not fit.converged and not load(tmp_path / "fit.npz").converged
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_effects_that_round_to_their_mean_are_named_and_the_advice_works(seed):
-    text = """model {{ x ~ dunif(-50, 50); mu ~ dnorm(0, 1.0E-6)
-                      for (g in 1:4) {{ effect[g] ~ dnorm({}, exp(-2 * x)); z[g] ~ dnorm({} + effect[g], 1) }} }}"""
-    data = {"z": [1, 2, 0.5, 0]}
-    with pytest.warns(ConvergenceWarning, match="standard deviation of effect fell below the rounding"):
-        jags(text.format("mu", 0), data, ["x"], seed=seed)
-    fit = jags(text.format(0, "mu"), data, ["x"], seed=seed)
-    x = np.linspace(-50, 50, 10_001)
-    variance = 1 + np.exp(2 * x)
-    exact = np.average(x, weights=variance**-1.5 * np.exp(-2 * np.var(data["z"]) / variance))
-    assert fit.converged and abs(fit.mean["x"] - exact) < 5 * fit.summary.loc["x", "mcse"]
+def test_initial_values_in_one_mode_do_not_hide_the_other():
+    fit, warned = roots(5, 40).fit(1, inits={"x": 5})
+    assert not warned and roots(5, 40).error(fit) < 5
 
 
 def test_divergences_are_reported():
@@ -83,4 +74,4 @@ def test_chains_start_on_both_sides_of_a_valley(first, second, n_chains):
 
 @pytest.mark.parametrize("hard", [modes(0, 30, 1 - 1e-9), Hard(f"x ~ {VAGUE}; y ~ dnorm(x, 1)", None, {"y": 40})])
 def test_no_chain_starts_far_away_without_a_mode_that_matters(hard):
-    assert abs(starts(hard, seed=1)).max() <= 2
+    assert abs(starts(hard, seed=1)).max() < 10

@@ -6,24 +6,29 @@ from typing import Any
 
 import numpy as np
 
+from ...native import elementary
 from ...native.builder import Array, Value, Variable, intrinsic, loop, select
+from ...native.driver import Floats, Number
 from ...native.external import random, uniform
-from ...native.jit import Fields
 
 # The last part is a wider copy of the whole, which keeps the tails within reach.
 PARTS, _WIDE_WEIGHT, WIDENING = 4, 0.07, 2.5
 # The degrees of freedom are twice this less the dimensions, so that a density needs only a whole power.
 _POWER = 8
-_ROUNDS = 10
 _PENALTY = 3.0  # in log likelihood for each parameter, which is high because a chain's points are correlated
 
 
 class Mixture:
-    """`arrays` are what machine code reads, and `fit` rewrites them in place."""
+    """Machine code reads the `arrays`, so `fit` rewrites them in place."""
 
     def __init__(self, size: int) -> None:
-        shapes = {"cumulative": (), "peaks": (), "centres": (size,), "factors": (size, size), "inverses": (size, size)}
-        self.arrays = {name: np.zeros((PARTS, *shape)) for name, shape in shapes.items()}
+        self.dimensions: Number = size
+        self.cumulative: Floats = np.zeros(PARTS)
+        self.peaks: Floats = np.zeros(PARTS)
+        self.centres: Floats = np.zeros((PARTS, size))
+        self.factors: Floats = np.zeros((PARTS, size, size))
+        self.inverses: Floats = np.zeros((PARTS, size, size))
+        self.arrays = {name: value for name, value in vars(self).items() if name != "dimensions"}
 
     def place(self, weights: np.ndarray, centres: np.ndarray, factors: np.ndarray) -> None:
         """Each part's covariance is its factor times the transpose. The last is the whole, before it is widened."""
@@ -63,7 +68,7 @@ def _normal_mixture(points: np.ndarray, parts: int, distinct: int) -> tuple[Any,
     ranks = points[:, most_skewed].argsort().argsort()
     shares = (ranks * parts // count == np.arange(parts)[:, None]).astype(float)
     prior = (size + 2) * count / distinct  # imagined points with the whole's spread, so that no part can collapse
-    for _ in range(_ROUNDS if parts > 1 else 1):
+    for _ in range(10 if parts > 1 else 1):
         totals = shares.sum(axis=1) + 1e-9
         means = shares @ points / totals[:, None]
         gaps = points - means[:, None]
@@ -76,7 +81,7 @@ def _normal_mixture(points: np.ndarray, parts: int, distinct: int) -> tuple[Any,
     return np.log(likelihood).mean(), totals, means, factors
 
 
-def density(s: Fields, point: Array) -> Value:
+def density(s: Mixture, point: Array) -> Value:
     """Staged: up to a constant factor."""
     total = Variable(0.0)
     with loop(PARTS) as part:
@@ -93,7 +98,7 @@ def density(s: Fields, point: Array) -> Value:
     return total.value
 
 
-def step(s: Fields, point: Array, origin: Array, part: Value | int, stretch: Value) -> None:
+def _step(s: Mixture, point: Array, origin: Array, part: Value | int, stretch: Value) -> None:
     """Staged: put `point` a normal step from `origin`, in the shape of one part."""
     with loop(s.dimensions) as i:
         point[i] = origin[i]
@@ -103,8 +108,14 @@ def step(s: Fields, point: Array, origin: Array, part: Value | int, stretch: Val
             point[i] += length * s.factors[(part * s.dimensions + i) * s.dimensions + j]
 
 
-def draw(s: Fields, point: Array) -> None:
+def walk(s: Mixture, point: Array, origin: Array) -> None:
+    """Staged: a random walk in the shape of the whole, with steps of many lengths."""
+    stretch = 4.0 / WIDENING / intrinsic("sqrt", s.dimensions) * elementary.exp(-2.0 * uniform())
+    _step(s, point, origin, PARTS - 1, stretch)
+
+
+def draw(s: Mixture, point: Array) -> None:
     """Staged."""
     share, half = uniform(), _POWER - 0.5 * s.dimensions
     part = sum(select(share > s.cumulative[k], 1, 0) for k in range(PARTS - 1))
-    step(s, point, s.centres + s.dimensions * part, part, intrinsic("sqrt", half / random("standard_gamma", half)))
+    _step(s, point, s.centres + s.dimensions * part, part, intrinsic("sqrt", half / random("standard_gamma", half)))

@@ -8,112 +8,38 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from ...graph.nodes import Nodes
 from ...kernels.emit import Kernel
 from ...native import elementary
-from ...native.builder import Value, Variable, larger, leave_if, loop, return_if, select, when
-from ...native.external import random, uniform
-from ...native.jit import FIRST, STATE, Driver, Fields
+from ...native.builder import Value, Variable, cast, larger, leave_if, loop, return_if, select, when
+from ...native.cells import gather, scatter
+from ...native.driver import Driver, Floats, Function, Integers, Number, Record
+from ...native.external import uniform
+from ...native.jit import STATE
 from ...posterior.coordinates import Coordinates
 from ...posterior.density import Posterior, unknowns_of
+from .. import options
 from ..exact.gaussian import GaussianBlock, factorise, move_factorised
-from ..update import Mover, Update
+from ..update import Mover, Update, accepts
 from . import mixture
 
-MOST_COORDINATES = 6  # beyond this, independent proposals are seldom accepted
-_WINDOWS = (40, 100, 240, 400)
-_JUMP_SHARES = (0.3, 0.6, 0.85, 0.95)  # after so many fits; the other moves are a random walk
 _KEPT_POINTS = 2000
-# Factors by which elimination may shrink a pivot. A proposal beyond the second is rejected. So that this cuts off
-# next to nothing, the plan is dropped if warm-up ever goes beyond the first.
-_DOUBTFUL_CANCELLATION, _HOPELESS_CANCELLATION = 1e11, 1e13
-_MOST_EXCESS, _MOST_RECENTRINGS = 1e7, 4
-
-# The numbers in `now`, and those in `progress`.
-HEIGHT, PROPOSAL_DENSITY, JUMP_SHARE, CANCELLATION, WORST_CANCELLATION = range(5)
-WINDOWS, FITS, POINTS = range(3)
+# A proposal is rejected if elimination shrinks a pivot by more than this. So that this cuts off next to nothing, the
+# plan is dropped if warm-up ever comes within two digits of it.
+_MOST_CANCELLATION = 1e13
 
 
-@Driver
-def _marginal(s: Fields) -> Any:
-    """The log density of the free coordinates. It leaves their unknowns in the state, and the block factorised.
-
-    Two things can cost it its digits, and it is NaN rather than wrong. The density here and the integral's excess over
-    it cancel if the block is very improbable, so the block then goes to its conditional mean first. And a pivot cancels
-    if a huge precision swamps a small one, which nothing mends.
-    """
-    s.constrain()
-    with loop(_MOST_RECENTRINGS):
-        density = s.density()
-        s.invalid[0] += (density != density) & (FIRST != 0)
-        s.derivatives()
-        factor, cancellation = STATE + s.factor, Variable(0.0)
-        with loop(s.size) as j:
-            s.diagonal[j] = factor[s.first[j]]
-        excess = factorise(s)
-        with loop(s.size) as j:
-            cancellation.value = larger(cancellation.value, s.diagonal[j] * factor[s.first[j]] * factor[s.first[j]])
-        s.now[CANCELLATION] = cancellation.value
-        leave_if(~((cancellation.value < _HOPELESS_CANCELLATION) & (excess < math.inf)))
-        return_if(excess < _MOST_EXCESS + 100.0 * s.size, density + excess)
-        move_factorised(s, draw=False)
-    return math.nan
-
-
-def _back_up(s: Fields) -> None:
-    with loop(s.count) as k:
-        s.backup[k] = STATE[s.unknowns[k]]
-
-
-def _restore(s: Fields) -> None:
-    with loop(s.count) as k:
-        STATE[s.unknowns[k]] = s.backup[k]
-
-
-def _copy(target: Any, source: Any, count: Value) -> None:
-    with loop(count) as k:
-        target[k] = source[k]
-
-
-@Driver
-def _move(s: Fields) -> Any:
-    point, now, jumping = STATE + s.free, s.now, uniform() < s.now[JUMP_SHARE]
-    with when(jumping):
-        mixture.draw(s, point)
-    with when(~jumping):
-        mixture.step(s, point, s.position, mixture.PARTS - 1, s.stride * elementary.exp(-2.0 * uniform()))
-    _back_up(s)
-    height, density = s.marginal(1), mixture.density(s, point)
-    change = height - now[HEIGHT] + elementary.log(select(jumping, now[PROPOSAL_DENSITY] / density, 1.0))
-    accepted = (change > -random("standard_exponential")) & (height < math.inf)
-    with when(accepted):
-        now[HEIGHT], now[PROPOSAL_DENSITY] = height, density
-        now[WORST_CANCELLATION] = larger(now[WORST_CANCELLATION], now[CANCELLATION])
-        _copy(s.position, point, s.dimensions)
-        move_factorised(s)
-    with when(~accepted):
-        _restore(s)
-    with when(FIRST != 0):
-        _copy(s.points + s.progress[POINTS] % _KEPT_POINTS * s.dimensions, s.position, s.dimensions)
-        s.progress[POINTS] += 1
-    return s.work
-
-
-@Driver
-def _locate(s: Fields) -> Any:
-    """Take up the unknowns as they stand."""
-    _back_up(s)
-    s.unconstrain()
-    _copy(s.position, STATE + s.free, s.dimensions)
-    height = s.marginal()
-    s.now[HEIGHT] = select(height < math.inf, height, -math.inf)
-    s.now[WORST_CANCELLATION] = select(height < math.inf, s.now[WORST_CANCELLATION], math.inf)
-    s.now[PROPOSAL_DENSITY] = mixture.density(s, s.position)
-    _restore(s)
+class Progress(Record):
+    log_density: Number
+    proposal_density: Number
+    independent_share: Number = 0.3  # the other moves are a random walk
+    cancellation: Number
+    worst_cancellation: Number
+    windows: Number
+    points: Number
 
 
 class Collapsed(Update):
@@ -125,6 +51,8 @@ class Collapsed(Update):
     def __init__(self, posterior: Posterior, plates: list[Nodes], block: GaussianBlock) -> None:
         self._posterior, self._plates, self.block, self.above = posterior, plates, block, unknowns_of(plates)
         self.addresses = np.concatenate([self.above, block.addresses])
+        assert block.cholesky
+        self.cost = block.cholesky.cost + 3 * posterior.cost + 5.0 * len(self.addresses) + 400.0
 
     def method_of(self, address: int) -> str:
         return self.method if address in self.above else self.block.method
@@ -133,31 +61,9 @@ class Collapsed(Update):
     def coordinates(self) -> Coordinates:
         return Coordinates(self._posterior, self._plates, self.block.addresses)
 
-    @property
-    def cost(self) -> float:
-        """Rough cycles for one move."""
-        return (
-            self.block.fields["cost"]
-            + self._posterior.cost
-            + 5.0 * len(self.addresses)
-            + 300.0
-            + 40.0 * len(self.above)
-        )
-
     @cached_property
-    def fields(self) -> dict[str, Any]:
-        coordinates, transform = self.coordinates, self.coordinates.transform
-        return self.block.fields | {
-            "density": Kernel(coordinates.density(self._posterior.terms)).call,
-            "constrain": coordinates.constrain.call,
-            "unconstrain": coordinates.unconstrain.call,
-            "free": int(transform.free[0]),
-            "dimensions": transform.size,
-            "unknowns": self.addresses,
-            "count": len(self.addresses),
-            "stride": 4.0 / mixture.WIDENING / math.sqrt(transform.size),
-            "work": self.cost,
-        }
+    def density(self) -> Kernel:
+        return Kernel(self.coordinates.density(self._posterior.terms))
 
     def mover(self) -> CollapsedMover:
         return CollapsedMover(self)
@@ -165,58 +71,124 @@ class Collapsed(Update):
 
 class CollapsedMover(Mover):
     def __init__(self, update: Collapsed) -> None:
-        self._update, size = update, update.fields["dimensions"]
-        self._mixture = mixture.Mixture(size)
-        saved = self._mixture.arrays | {
-            "now": np.zeros(5),
-            "position": np.zeros(size),
-            "points": np.zeros((_KEPT_POINTS, size)),
-            "progress": np.zeros(3, dtype=np.int64),
-            "invalid": np.zeros(1, dtype=np.int64),
+        self._transform, self.block = update.coordinates.transform, update.block.conditional
+        self.density: Function = update.density.call
+        self.constrain: Function = update.coordinates.constrain.call
+        self.unconstrain: Function = update.coordinates.unconstrain.call
+        self.free: Integers = self._transform.free[: self._transform.size]
+        self.unknowns: Integers = update.addresses
+        self.cost = self.block.cost + update.density.cost + 5.0 * len(self.unknowns) + 300.0 + 40.0 * len(self.free)
+        self.mixture, self.progress = mixture.Mixture(len(self.free)), Progress()
+        self.position: Floats = np.zeros(len(self.free))
+        self.points: Floats = np.zeros((_KEPT_POINTS, len(self.free)))
+        self.backup: Floats = np.zeros(len(self.unknowns))
+        self.diagonal: Floats = np.zeros(len(self.block.addresses))
+        self.invalid: Integers = np.zeros(1, dtype=np.int64)
+        self.marginal: Function = _marginal(self)
+        self._locate = _locate(self)
+        own = {
+            "progress": self.progress.cells,
+            "position": self.position,
+            "points": self.points,
+            "invalid": self.invalid,
         }
-        scratch = {"backup": np.zeros(len(update.addresses)), "diagonal": np.zeros(len(update.block.addresses))}
-        fields = update.fields | saved | scratch
-        self.marginal = _marginal(**fields)
-        self._locate = _locate(marginal=self.marginal, **fields)
-        self.relocation = (self._locate,)
-        super().__init__(_move(marginal=self.marginal, **fields), **saved)
+        super().__init__(_move(self), **self.mixture.arrays, **own)
 
     @property
     def window(self) -> int | None:
-        done = self.saved["progress"][WINDOWS]
-        return _WINDOWS[done] if done < len(_WINDOWS) else None
+        return next(iter(options.MIXTURE_WINDOWS[int(self.progress.windows) :]), None)
+
+    @property
+    def sound(self) -> bool:
+        return bool(self.progress.worst_cancellation < _MOST_CANCELLATION / 100)
 
     def enter(self, state: np.ndarray, rng: np.random.Generator) -> None:
         self._locate(state)
-        if not self.saved["progress"][FITS]:
-            self._mixture.centre_on(self.saved["position"], self._widths(state.copy()))
-            self.saved["now"][JUMP_SHARE] = _JUMP_SHARES[0]
+        if self.progress.independent_share == Progress().independent_share:
+            self.mixture.centre_on(self.position, self._widths(state.copy()))
             self._locate(state)
 
-    def learn(self, history: np.ndarray, score: float, state: np.ndarray, rng: np.random.Generator) -> None:
-        progress = self.saved["progress"]
-        progress[WINDOWS] += 1
-        progress[FITS] += self._mixture.fit(self.saved["points"][: progress[POINTS]])
-        self.saved["now"][JUMP_SHARE] = _JUMP_SHARES[min(progress[FITS], len(_JUMP_SHARES) - 1)]
+    def learn(self, history: np.ndarray, state: np.ndarray, rng: np.random.Generator) -> None:
+        progress = self.progress
+        progress.windows += 1
+        if self.mixture.fit(self.points[: int(progress.points)]):
+            progress.independent_share = min(0.95, progress.independent_share + 0.28)
         self.enter(state, rng)
 
     def _widths(self, state: np.ndarray) -> np.ndarray:
         """Along each coordinate, the distance over which the density curves as much as a normal's does in one sd."""
-        position, height = self.saved["position"], self.saved["now"][HEIGHT]
-        transform = self._update.coordinates.transform
-        free, widths = transform.free[: transform.size], np.where(transform.curved, 1.0, 2.0**20)
 
-        def bend(offset: np.ndarray) -> float:
-            total = 2 * height
-            for state[free] in (position + offset, position - offset):
-                total -= self.marginal(state)
-            return total
+        def fall(offset: np.ndarray) -> float:
+            state[self.free] = self.position + offset
+            return self.progress.log_density - self.marginal(state)
 
-        for k, axis in enumerate(np.eye(len(position))):
-            while widths[k] > 1e-12 and not bend(widths[k] * axis) < 2.0:
+        widths = np.where(self._transform.curved, 1.0, 2.0**20)
+        for k, axis in enumerate(np.eye(len(widths))):
+            while widths[k] > 1e-12 and not fall(widths[k] * axis) + fall(-widths[k] * axis) < 2.0:
                 widths[k] /= 2
         return widths
 
-    @property
-    def sound(self) -> bool:
-        return bool(self.saved["now"][WORST_CANCELLATION] < _DOUBTFUL_CANCELLATION)
+
+@Driver
+def _marginal(s: CollapsedMover, counting: Value) -> float:
+    """The log density of the free coordinates. It leaves their unknowns in the state, and the block factorised.
+
+    Two things can cost it its digits, and it is NaN rather than wrong. The density here and the integral's excess over
+    it cancel if the block is very improbable, so the block then goes to its conditional mean first. And a pivot cancels
+    if a huge precision swamps a small one, which nothing mends.
+    """
+    s.constrain()
+    factor, first, size = STATE + s.block.factor, s.block.cholesky.first, s.diagonal.size
+    with loop(4):
+        density, cancellation = s.density(), Variable(0.0)
+        s.invalid[0] += (density != density) & (counting != 0)
+        s.block.derivatives()
+        with loop(size) as j:
+            s.diagonal[j] = factor[first[j]]
+        excess = factorise(s.block)
+        with loop(size) as j:
+            cancellation.value = larger(cancellation.value, s.diagonal[j] * factor[first[j]] * factor[first[j]])
+        s.progress.cancellation = cancellation.value
+        leave_if(~((cancellation.value < _MOST_CANCELLATION) & (excess < math.inf)))
+        return_if(excess < 1e7 + 100.0 * size, density + excess)
+        move_factorised(s.block, draw=False)
+    return math.nan
+
+
+@Driver
+def _move(s: CollapsedMover, tuning: Value) -> Number:
+    point, now, independent = STATE + s.free[0], s.progress, uniform() < s.progress.independent_share
+    with when(independent):
+        mixture.draw(s.mixture, point)
+    with when(~independent):
+        mixture.walk(s.mixture, point, s.position)
+    gather(s.backup, s.unknowns)
+    log_density, density = s.marginal(1), mixture.density(s.mixture, point)
+    accepted = accepts(
+        log_density - now.log_density + elementary.log(select(independent, now.proposal_density / density, 1.0))
+    )
+    with when(accepted):
+        now.log_density, now.proposal_density = log_density, density
+        now.worst_cancellation = larger(now.worst_cancellation, now.cancellation)
+        gather(s.position, s.free)
+        move_factorised(s.block)
+    with when(~accepted):
+        scatter(s.backup, s.unknowns)
+    with when(tuning != 0):
+        with loop(s.free.size) as k:
+            s.points[cast(now.points, "i") % _KEPT_POINTS * s.free.size + k] = s.position[k]
+        now.points += 1.0
+    return s.cost
+
+
+@Driver
+def _locate(s: CollapsedMover) -> None:
+    """Take up the unknowns as they stand."""
+    gather(s.backup, s.unknowns)
+    s.unconstrain()
+    gather(s.position, s.free)
+    log_density, now = s.marginal(), s.progress
+    now.log_density = select(log_density < math.inf, log_density, -1e300)
+    now.worst_cancellation = select(log_density < math.inf, now.worst_cancellation, math.inf)
+    now.proposal_density = mixture.density(s.mixture, s.position)
+    scatter(s.backup, s.unknowns)

@@ -22,7 +22,7 @@ from ...plates.space import Space
 from ...plates.steps import Stage, addresses_of, link
 from ...plates.tables import classify, groups
 from ...posterior.density import Posterior
-from ..update import Mover, Update, costed
+from ..update import Marginalised
 from .sum_product import Factor, Forest
 
 MOST_VALUES = 200
@@ -108,14 +108,14 @@ def summable(posterior: Posterior, candidates: np.ndarray, window: float = math.
     return np.flatnonzero(latent)
 
 
-class Marginal:
-    """`rest` and `sums` add up to the density with the latent nodes summed out, once `steps` have run."""
+class SummedOut(Marginalised):
+    """Discrete nodes that are summed out, and drawn together given the rest, among the values of `value_counts`."""
 
     def __init__(self, posterior: Posterior, addresses: np.ndarray, window: float = math.inf) -> None:
-        space = posterior.space
+        self._posterior, space = posterior, posterior.space
         self.addresses, counts = addresses, value_counts(space, addresses, window)
         self.highest = space.lower[addresses] + counts - 1
-        factors, self.rest = _factors(posterior.terms, space.marks(addresses))
+        factors, self._rest = _factors(posterior.terms, space.marks(addresses))
         component, parent, depth = _forest(addresses, _links(factors, space.size))
         values = np.zeros(component.max() + 1, dtype=np.int64)
         np.maximum.at(values, component, counts.astype(np.int64))
@@ -125,6 +125,13 @@ class Marginal:
             own = [x.take(rows) for x in factors if len(rows := np.flatnonzero(chosen[x.addresses[0]]))]
             above = np.where(parent[members] < 0, -1, np.searchsorted(members, parent[members]))
             self.forests.append(Forest(space, addresses[members], above, depth[members], counts[members], own))
+        linked = any(forest.children for forest in self.forests)
+        self.method = "forward filtering, backward sampling" if linked else "enumeration"
+        self.reason = "these nodes form chains or trees" if linked else "it has few values, and no discrete neighbour"
+
+    @property
+    def rest(self) -> list[Term]:
+        return self._rest
 
     def steps(self, fuser: Fuser) -> list[Stage]:
         return [stage for forest in self.forests for stage in forest.steps(fuser)]
@@ -132,26 +139,7 @@ class Marginal:
     def sums(self, fuser: Fuser) -> list[Stage]:
         return [forest.total() for forest in self.forests]
 
-
-class Redraw(Update):
-    """A joint draw of the latent nodes given everything else, among the values that `value_counts` allows."""
-
-    def __init__(self, posterior: Posterior, addresses: np.ndarray, window: float = math.inf) -> None:
-        self._posterior, self.addresses, self.marginal = posterior, addresses, Marginal(posterior, addresses, window)
-        linked = any(forest.children for forest in self.marginal.forests)
-        self.method = "forward filtering, backward sampling" if linked else "enumeration"
-        self.reason = (
-            "these discrete nodes form chains or trees" if linked else "it has few values, and no discrete neighbour"
-        )
-
     @cached_property
     def kernel(self) -> Kernel:
         fuser = self._posterior.fuser
-        return Kernel(
-            fuser.arrange(
-                [*self.marginal.steps(fuser), *(x for forest in self.marginal.forests for x in forest.draws())]
-            )
-        )
-
-    def mover(self) -> Mover:
-        return Mover(costed(self.kernel))
+        return Kernel(fuser.arrange([*self.steps(fuser), *(x for forest in self.forests for x in forest.draws())]))

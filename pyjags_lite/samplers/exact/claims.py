@@ -8,6 +8,7 @@ from ...graph.nodes import Nodes
 from ...posterior.density import Posterior, unknowns_of
 from ..update import Declined, Update
 from . import conjugate
+from .effects import conjugate_effects
 from .gaussian import gaussian_block, quadratic_terms
 
 _MOST_PLATES = 60  # beyond this, compiling each conditional takes longer than it saves
@@ -34,6 +35,8 @@ def exact_draws(posterior: Posterior, plates: list[Nodes]) -> tuple[list[Update]
 
 
 def _claim(posterior: Posterior, nodes: Nodes) -> Update | Declined:
+    if any(x.plate is nodes and x.scale != "offset" for x in posterior.carried):
+        return conjugate_effects(posterior, nodes)
     match nodes.distribution.support.structure:
         case "simplex":
             return conjugate.dirichlet(posterior, nodes)
@@ -41,7 +44,8 @@ def _claim(posterior: Posterior, nodes: Nodes) -> Update | Declined:
             return conjugate.wishart(posterior, nodes)
         case "":
             update = conjugate.scalar(posterior, nodes.unknowns)
-            return gaussian_block(posterior, nodes.unknowns) if isinstance(update, Declined) else update
+            block = gaussian_block(posterior, nodes.unknowns) if isinstance(update, Declined) else update
+            return update if isinstance(block, Declined) else block
     return Declined("its elements are tied together")
 
 

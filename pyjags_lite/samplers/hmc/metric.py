@@ -1,120 +1,114 @@
-"""Fit a normal approximation from draws and the gradients at them.
-
-For a normal posterior the gradient is linear in the position, so these fits are exact from very few draws. The scale
-is the geometric mean of the draws' covariance and the inverse of the gradients' (Seyboldt's choice for nutpie).
-"""
+"""The metric: a linear map from whitened coordinates, where the posterior is near a standard normal, to free ones."""
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-_RIDGE = 1e-12
-_MANY_EFFECTS = 350
+from ...native.builder import Value, Variable, loop, smaller, when
+from ...native.driver import Driver, Floats, Function, Integers, Number
+from ...native.jit import STATE
+from ...posterior.target import Target
+from .. import options
+from .estimates import fit_arrowhead
+from .workspace import LANES, Workspace, block, dot
 
 
-@dataclass(frozen=True)
-class Metric:
-    """Coordinates are `centre + scale * w + w[:k] @ basis`: the first k are dense, and the rest regress on them."""
+class Metric(Protocol):
+    """One chain's metric, whose state is all in `arrays`. Each of its calls returns the cycles that it took."""
 
-    centre: np.ndarray
-    scale: np.ndarray
-    basis: np.ndarray
+    arrays: dict[str, np.ndarray]
+    apply: Function  # from the workspace's position to the target's free cells
+    pull_back: Function  # from the target's gradient to the workspace's
+    invert: Function  # from the target's free cells to the workspace's current point
 
-    def whiten(self, draws: np.ndarray) -> np.ndarray:
-        dense, offsets = len(self.basis), draws - self.centre
-        top = offsets[:, :dense] @ np.linalg.inv(self.basis[:, :dense])
-        return np.hstack([top, (offsets[:, dense:] - top @ self.basis[:, dense:]) / self.scale[dense:]])
+    def fit(self, points: np.ndarray, gradients: np.ndarray, local: bool = False) -> float | None:
+        """Returns the widest whitened marginal's sd, or None if it is unchanged. `local` points lie close together."""
 
+    def nearby(self, rng: np.random.Generator) -> np.ndarray:
+        """Small steps in the free coordinates, enough for a local fit."""
 
-def _triangle(matrix: np.ndarray) -> np.ndarray:
-    return np.asarray(np.linalg.qr(matrix, mode="r"))
-
-
-def _geometric_mean(draws: np.ndarray, gradients: np.ndarray) -> np.ndarray:
-    """The upper triangular U for which S = U'U solves S G'G S = X'X. Working on factors keeps strong correlations."""
-    size = np.sqrt(_squares(draws))
-    # A coordinate that only a constraint informs has no gradient, and keeps the spread of its draws.
-    floor = np.where(np.sqrt(_squares(gradients)) > 1e-6 * size, 1e-9 * size, size)
-    x, g = (_triangle(np.vstack([rows, np.diag(ridge)])) for rows, ridge in ((draws, 1e-9 * size), (gradients, floor)))
-    _, values, vectors = np.linalg.svd(x @ g.T)
-    return _triangle(np.linalg.solve(g, vectors.T * np.sqrt(values)).T)
+    def reset(self, point: np.ndarray) -> None:
+        """Become a plain one, centred on this point."""
 
 
-def _residuals(values: np.ndarray, regressors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Of centred columns on centred regressors; with the coefficients, and their variances for unit noise."""
-    gram = regressors.T @ regressors
-    inverse = np.linalg.inv(gram + np.diag(_RIDGE * np.diag(gram) + 1e-300))
-    slopes = inverse @ (regressors.T @ values)
-    return values - regressors @ slopes, slopes, np.diag(inverse)
+class ArrowheadMetric:
+    """Free coordinates are `centre + scale * w + w[:dense] @ basis`: the first are dense, and the rest regress on them.
 
-
-def _squares(values: np.ndarray) -> np.ndarray:
-    # With no columns, NumPy's einsum writes past the end of its empty result.
-    return np.einsum("ij,ij->j", values, values) if values.shape[1] else np.zeros(0)
-
-
-def _ratio(draws: np.ndarray, gradients: np.ndarray) -> np.ndarray:
-    """Each column's scale. Where the density is flat, the draws' own spread."""
-    spread, steepness = np.sqrt(_squares(draws) / len(draws)), np.sqrt(_squares(gradients) / len(draws))
-    return np.where(spread * steepness > 1e-12, np.sqrt(spread / steepness), np.maximum(spread, 1e-3))
-
-
-def usual_rows(gradients: np.ndarray) -> np.ndarray:
-    """All but the few draws whose gradient is so steep that it would decide a fit alone."""
-    if len(gradients) < 20:
-        return np.arange(len(gradients))
-    with np.errstate(all="ignore"):
-        sizes = abs(gradients - gradients.mean(axis=0))
-        some = np.sort(sizes[:: max(1, len(sizes) // 40)], axis=0)
-        return np.flatnonzero(~(sizes > 12 * some[int(0.8 * len(some))]).any(axis=1))
-
-
-def _shrunk(slopes: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """Towards 0, given their error variances.
-
-    The noise in a row of slopes adds up over the effects, and soon pins its shared coordinate down. So the more effects
-    there are, the further a slope must stand out to be believed.
+    In a small model all are dense. In a large one the shared parameters are, as far as they cost less than a gradient.
     """
-    threshold = 2 * max(1.0, math.log(slopes.shape[1] / _MANY_EFFECTS))
-    return slopes * np.maximum(0, 1 - threshold * errors / (slopes**2 + 1e-300))
 
+    def __init__(self, target: Target, space: Workspace) -> None:
+        self.target, self.space, size = target, space, target.size
+        affordable = int((target.gradient_cost + 300) / (0.4 * size))
+        whole = size <= min(4 * affordable, options.MOST_DENSE)
+        self._most = size if whole else min(max(affordable, 6), options.MOST_DENSE // 4, target.shared)
+        self.dense: Integers = np.zeros(1, dtype=np.int64)
+        self.centre: Floats = np.zeros(space.padded)
+        self.scale: Floats = (np.arange(space.padded) < size) * 1e-5  # too small is safe, and soon mended
+        self.basis: Floats = np.zeros((max(self._most, 1), space.padded))
+        self.arrays = {"dense": self.dense, "centre": self.centre, "scale": self.scale, "basis": self.basis}
+        self.apply, self.pull_back, self.invert = _apply(self), _pull_back(self), _invert(self)
 
-def fit_metric(draws: np.ndarray, gradients: np.ndarray, dense: int) -> Metric | None:
-    """None if the draws have not moved, or overflow."""
-    dense = max(0, min(dense, len(np.unique(draws[:, 0])) - 4))  # rejections repeat a draw
-    with np.errstate(all="ignore"):
-        mean, pull = draws.mean(axis=0), gradients.mean(axis=0)
-        draws, gradients = draws - mean, gradients - pull
-        scale = _ratio(draws, gradients)
-        if not (np.isfinite(scale).all() and np.isfinite(pull).all() and draws.any(axis=0).all() and scale.min() > 0):
+    def _dense_for(self, draws: int) -> int:
+        whole = self._most == self.target.size and draws >= 2 * self._most + 2
+        return self._most if whole else min(self._most, draws // 3, self.target.shared)
+
+    def fit(self, points: np.ndarray, gradients: np.ndarray, local: bool = False) -> float | None:
+        if (fitted := fit_arrowhead(points, gradients, self._dense_for(len(points)))) is None:
             return None
-        draws, gradients, unit = draws / scale, gradients * scale, scale
-        top, slopes = draws[:, :dense], np.zeros((dense, len(mean) - dense))
-        if slopes.size:
-            # The gradient is uncorrelated with the other coordinates, so it takes noise out of the regression on them.
-            (x, of_x, noise), (g, of_g, _) = _residuals(draws[:, dense:], top), _residuals(gradients[:, dense:], top)
-            variance = -np.einsum("ij,ij->j", x, g) / (_squares(g) + 1e-300)
-            slopes = of_x + variance * of_g
-            slopes = _shrunk(slopes, np.outer(noise, _squares(x + variance * g) / max(len(x) - dense - 2, 1)))
-        scale = np.concatenate([np.zeros(dense), _ratio(draws[:, dense:] - top @ slopes, gradients[:, dense:])])
-        total = gradients[:, :dense] + gradients[:, dense:] @ slopes.T
-        try:
-            factor = _geometric_mean(top, total) if dense else np.zeros((0, 0))
-        except np.linalg.LinAlgError:
-            return None
-        basis, scale = np.hstack([factor, factor @ slopes]) * unit, scale * unit
-        centre = mean + scale**2 * pull + (basis @ pull) @ basis
-    usable = np.isfinite(centre).all() and np.isfinite(basis).all() and basis.diagonal().all()
-    return Metric(centre, scale, basis) if usable else None
+        size, dense = self.target.size, len(fitted.basis)
+        self.centre[:size] = points.mean(axis=0) if local else fitted.centre
+        self.scale[:size], self.basis[:dense, :size], self.dense[0] = fitted.scale, fitted.basis, dense
+        widths = fitted.whiten(points).std(axis=0)
+        # Among many coordinates the very widest is mostly noise.
+        return float(max(widths[:dense].max(initial=0), np.sort(widths)[int(0.9 * size)]))
+
+    def nearby(self, rng: np.random.Generator) -> np.ndarray:
+        size, dense = self.target.size, self.dense[0]
+        noise = 1e-3 * rng.standard_normal((12 + 3 * self._dense_for(60), size))
+        return noise * self.scale[:size] + noise[:, :dense] @ self.basis[:dense, :size]
+
+    def reset(self, point: np.ndarray) -> None:
+        self.centre[: len(point)], self.scale[: len(point)], self.dense[0] = point, 0.1, 0
 
 
-def fit_effects(values: np.ndarray, slopes: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The information and the score at 0 that make `score - information * value` fit the likelihood's slope."""
-    with np.errstate(all="ignore"):
-        centred = [x - x.mean(axis=0) for x in (values, slopes, others)]
-        x, g = (_residuals(each, centred[2])[0] for each in centred[:2])
-        information = np.maximum(-np.einsum("ij,ij->j", x, g) / _squares(x), 0)
-        return information, slopes.mean(axis=0) + information * values.mean(axis=0)
+def _cost(s: ArrowheadMetric) -> Number:
+    return (s.dense[0] + 5) * s.space.padded * 0.2
+
+
+@Driver
+def _apply(s: ArrowheadMetric) -> Value:
+    position, free = s.space.position, STATE + s.target.free[0]
+    with loop(0, s.space.padded, LANES) as i:
+        total = Variable(block(s.centre, i) + block(s.scale, i) * block(position, i))
+        with loop(smaller(s.dense[0], i + LANES)) as j:  # the dense part is triangular
+            total.value += block(s.basis + j * s.space.padded, i) * position[j]
+        free[i] = total.value
+    return _cost(s)
+
+
+@Driver
+def _pull_back(s: ArrowheadMetric) -> Value:
+    gradient = STATE + s.target.gradient[0]
+    with loop(0, s.space.padded, LANES) as i:
+        s.space.gradient[i] = block(s.scale, i) * block(gradient, i)
+    with loop(s.dense[0]) as j:
+        s.space.gradient[j] = dot(s.space, s.basis + j * s.space.padded, gradient, j & -LANES)
+    return _cost(s) + 60.0 + 4.0 * s.dense[0]
+
+
+@Driver
+def _invert(s: ArrowheadMetric) -> Value:
+    rest, current, padded = s.space.position, s.space.current, s.space.padded
+    with loop(s.target.size) as i:
+        rest[i] = STATE[s.target.free[i]] - s.centre[i]
+    with loop(s.target.size) as j:
+        with when(j >= s.dense[0]):
+            current[j] = rest[j] / s.scale[j]
+        with when(j < s.dense[0]):
+            current[j] = w = rest[j] / s.basis[j * padded + j]
+            with loop(j & -LANES, padded, LANES) as i:
+                rest[i] = block(rest, i) - w * block(s.basis + j * padded, i)
+    return _cost(s)

@@ -1,124 +1,103 @@
-"""One iteration of the joint update: a choice among its moves, with any relief and any veto."""
+"""One iteration of the Hamiltonian update: NUTS, a trajectory of a set length, or an independent proposal."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
 
+import numpy as np
+
+from ...kernels.emit import Kernel
 from ...native import elementary
-from ...native.builder import Value, Variable, intrinsic, larger, loop, return_if, select, smaller, when
+from ...native.builder import Value, Variable, cast, intrinsic, larger, return_if, when
+from ...native.cells import gather, scatter
+from ...native.driver import Driver, Floats, Function, Integers, Number
 from ...native.external import random, uniform
-from ...native.jit import FIRST, STATE, Driver, Fields
 from ...plates.steps import VALUE
-from .workspace import (
-    HALVED,
-    JUMPS,
-    LANDINGS,
-    LEAPS,
-    LENGTH,
-    LOG_DENSITY,
-    NUTS_SHARE,
-    OWN_COST,
-    POSITION,
-    RELIEF_COST,
-    RELIEF_SHARE,
-    STALE,
-    block,
-    blocks,
-    buffer,
-    copy,
-    dot,
-    fill_normal,
-)
-
-# Relief's time, beside the update's own, grows with the share of NUTS's steps that need halving.
-LEAST_RELIEF, MOST_RELIEF, _RELIEF_PER_HALVING = 0.15, 0.5, 80.0
+from ..update import accepts
+from .dynamics import Dynamics, launch
+from .nuts import no_u_turn
+from .workspace import block, blocks, copy, dot, fill_normal
 
 
-def _jump(s: Fields) -> Value:
-    """Propose from a t distribution, whose tails outlast most posteriors'. Returns whether it moved."""
-    position, freedom = buffer(s, POSITION), 8.0 + 2.0 * s.size
-    squares, chi = fill_normal(s, position), 2.0 * random("standard_gamma", 0.5 * freedom)
-    stretch = intrinsic("sqrt", freedom / chi)
-    with blocks(s) as i:
-        position[i] = block(position, i) * stretch
-    density = s.evaluate(VALUE)
-    reverse = (
-        0.5
-        * (freedom + s.size)
-        * elementary.log((1.0 + squares / chi) / (1.0 + dot(s, s.current, s.current) / freedom))
-    )
-    change = density - s.settings[LOG_DENSITY] + reverse
-    s.invalid[0] += density != density
-    moved = (change > -random("standard_exponential")) & (change < math.inf)
+class Transition:
+    """`alone` promises that no other update changes what this one reads."""
+
+    def __init__(self, dynamics: Dynamics, alone: bool) -> None:
+        self.dynamics, self.alone = dynamics, alone
+        self.no_u_turn: Function = no_u_turn(dynamics)
+        self.call: Function = _move(self)
+
+
+def _trajectory(s: Dynamics) -> Value:
+    """Staged: plain Hamiltonian Monte Carlo (Neal 2011), for a random number of steps. Returns whether it moved."""
+    start, space = launch(s), s.space
+    steps = cast(space.settings.steps * (0.75 + 0.5 * uniform()) + uniform(), "i")
+    moved = (s.advance(larger(steps, 1), 3) >= 0.0) & accepts(start - space.trajectory.energy)
     with when(moved):
-        copy(s, s.current, position)
-        s.settings[LOG_DENSITY], s.settings[STALE] = density, 1.0
-    s.settings[JUMPS] += 1.0
-    s.settings[LANDINGS] += moved
-    s.work[0] += 220.0 + 18.0 * s.size
+        copy(space, space.current, space.moving, 2)
+        space.now.log_density = space.trajectory.log_density
+    return moved
+
+
+def _independent(s: Dynamics) -> Value:
+    """Staged: propose from a t distribution, whose tails outlast most posteriors'. Returns whether it moved."""
+    space, freedom = s.space, 1.0 + 2.0 * s.space.size
+    squares, chi = fill_normal(space, space.position), 2.0 * random("standard_gamma", 0.5 * freedom)
+    with blocks(space) as i:
+        space.position[i] = block(space.position, i) * intrinsic("sqrt", freedom / chi)
+    log_density, odds = (
+        s.evaluate(VALUE),
+        (1.0 + squares / chi) / (1.0 + dot(space, space.current, space.current) / freedom),
+    )
+    space.invalid[0] += log_density != log_density
+    moved = accepts(log_density - space.now.log_density + 0.5 * (freedom + space.size) * elementary.log(odds))
+    with when(moved):
+        copy(space, space.current, space.position)
+        space.now.log_density, space.now.stale = log_density, 1.0
     return moved
 
 
 @Driver
-def move(s: Fields) -> Any:
-    """One reversible move. A share of them are always NUTS, which gets out of tails where the quicker two stick."""
-    placed, tree = Variable(False), uniform() < s.settings[NUTS_SHARE]
-    with when(tree):
-        s.no_u_turn(FIRST)
-    with when(~tree & (s.settings[LENGTH] > 0.0)):
-        placed.value = s.trajectory() != 0.0
-    with when(~tree & (s.settings[LENGTH] == 0.0)):
-        placed.value = _jump(s)
-    with when(~placed.value):
-        copy(s, buffer(s, POSITION), s.current)
-        s.evaluate(0)
-    s.constrain()
-    s.work[0] += s.placing_cost
-    return 1.0
-
-
-@Driver
-def vetoed_move(s: Fields) -> Any:
-    """A move and a redraw, undone unless the terms that they leave aside agree. Returns whether it could start."""
-    before, density = s.veto(), s.settings[LOG_DENSITY]
-    return_if(~(before > -math.inf), 0.0)
-    with loop(s.count) as k:
-        s.backup[s.padded + k] = STATE[s.addresses[k]]
-    copy(s, s.backup, s.current)
-    s.move(FIRST)
-    s.redraw()
-    with when(~(s.veto() - before > -random("standard_exponential"))):
-        with loop(s.count) as k:
-            STATE[s.addresses[k]] = s.backup[s.padded + k]
-        copy(s, s.current, s.backup)
-        s.settings[LOG_DENSITY], s.settings[STALE] = density, 1.0
-    s.work[0] += s.veto_cost
-    return 1.0
-
-
-@Driver
-def transition(s: Fields) -> Any:
-    """One update. A share of them begin with `relief`: single-site moves in the model's own terms.
-
-    Interweaving the two parameterisations mixes well where either does (Yu and Meng 2011).
-    """
-    settings, relieved = s.settings, Variable(False)
-    s.work[0] = 0.0
-    with when(s.relief_count > 0):
-        relieved.value = (uniform() < settings[RELIEF_SHARE]) | ~(abs(settings[LOG_DENSITY]) < math.inf)
-    with when(relieved.value), loop(s.relief_count) as k:
-        s.work[0] += s.relief[k](FIRST)
-    with when((s.alone == 0) | relieved.value):
-        s.locate()
-        s.refresh()
-    spent = s.work[0]
+def _move(s: Transition, tuning: Value) -> Number:
+    dynamics, space, settings = s.dynamics, s.dynamics.space, s.dynamics.space.settings
+    space.trajectory.cycles = dynamics.target.placing_cost
+    with when(s.alone == 0):
+        dynamics.locate()
     # Where rounding has put the values on the edge of their support, there is no point to start from.
-    return_if(~(abs(settings[LOG_DENSITY]) < math.inf), spent)
-    with when((s.move(FIRST) != 0.0) & (FIRST != 0) & (s.relief_count > 0)):
-        settings[OWN_COST] += 0.05 * (s.work[0] - spent - settings[OWN_COST])
-        settings[RELIEF_COST] += select(relieved.value, 0.3 * (spent - settings[RELIEF_COST]), 0.0)
-        wanted = _RELIEF_PER_HALVING * settings[HALVED] / (settings[LEAPS] + 1.0)
-        time = larger(smaller(wanted, MOST_RELIEF), s.least_relief)
-        settings[RELIEF_SHARE] = larger(time * settings[OWN_COST] / (settings[RELIEF_COST] + 1.0), 0.01)
-    return s.work[0]
+    return_if(~(abs(space.now.log_density) < math.inf), space.trajectory.cycles)
+    placed, tree = Variable(False), uniform() < settings.nuts_share
+    with when(tree):
+        s.no_u_turn(tuning)
+    with when(~tree & (settings.steps > 0.0)):
+        placed.value = _trajectory(dynamics)
+    with when(~tree & (settings.steps == 0.0)):
+        placed.value = _independent(dynamics)
+    with when(~placed.value):
+        copy(space, space.position, space.current)
+        dynamics.evaluate(0)
+    dynamics.target.constrain()
+    return space.trajectory.cycles
+
+
+class DelayedAcceptance:
+    """A move on a marginal and a redraw as one proposal, accepted on the terms left aside (Christen and Fox 2005)."""
+
+    def __init__(self, move: Function, redraw: Kernel, left_aside: Kernel, addresses: Integers) -> None:
+        self.move, self.addresses = move, addresses
+        self.redraw: Function = redraw.call
+        self.left_aside: Function = left_aside.call
+        self.backup: Floats = np.zeros(len(addresses))
+        self.cost: Number = 2 * left_aside.cost + redraw.cost + 3 * len(addresses)
+        self.call = _propose(self)
+
+
+@Driver
+def _propose(s: DelayedAcceptance, tuning: Value) -> Number:
+    before = s.left_aside()
+    return_if(~(before > -math.inf), s.cost)
+    gather(s.backup, s.addresses)
+    cycles = s.move(tuning)
+    s.redraw()
+    with when(~accepts(s.left_aside() - before)):
+        scatter(s.backup, s.addresses)
+    return cycles + s.cost

@@ -1,16 +1,15 @@
-"""For each move, the rows of a program that it can change: its deterministic descendants, then its children's terms."""
+"""Each move's Markov blanket: the rows of a program that it changes, which are its descendants and their terms."""
 
 from __future__ import annotations
-
-from typing import Any
 
 import numpy as np
 
 from ...errors import ModelError
 from ...kernels.cost import cost
 from ...kernels.emit import compile_rows, steps_of
-from ...native.builder import Variable, leave_if, loop, repeat, return_if, when
-from ...native.jit import FIRST, Calls, Driver, Fields
+from ...native.builder import Value, Variable, leave_if, loop, repeat, return_if, when
+from ...native.driver import Driver, Fields, Floats, Function, Integers
+from ...native.jit import Calls
 from ...plates.order import RowGraph
 from ...plates.steps import Program, Recursion, Stage
 from ...plates.tables import Cells, expand
@@ -20,14 +19,14 @@ _CHUNK = 2_000_000
 
 
 @Driver
-def _walk(s: Fields) -> Any:
-    """From move `FIRST` on, list `move * rows + rank` for each row reached, until `found` is nearly full."""
+def _walk(s: Fields, first: Value) -> Value:
+    """From the `first` move on, list `move * rows + rank` for each row reached, until `found` is nearly full."""
     s.count[0] = 0
-    with loop(FIRST, s.moves) as move:
+    with loop(first, s.moves) as move:
         return_if(s.count[0] > _CHUNK, move)
         top = Variable(0)
 
-        def visit(vertex: Any) -> None:
+        def visit(vertex: Value) -> None:
             with when(s.stamp[vertex] != move):
                 s.stamp[vertex], s.stack[top.value] = move, vertex
                 top.value += 1
@@ -59,8 +58,8 @@ def _execution_order(program: Program) -> tuple[np.ndarray, np.ndarray]:
     return step[run], start[run] + place
 
 
-class Cones:
-    """Move m's cone is `runs[first[m] : first[m + 1]]`, each (kernel, first row, end), with sums from `terms[m]`."""
+class Blankets:
+    """Move m's is `runs[first[m] : first[m + 1]]`, each (kernel, first row, end), with sums from `terms[m]`."""
 
     def __init__(self, program: Program, moved: Cells) -> None:
         steps, count = steps_of(program), len(moved.starts)
@@ -101,32 +100,23 @@ class Cones:
                     hint="Make the chain stochastic: x[t] ~ dnorm(x[t-1], tau), not x[t] <- x[t-1] + e[t].",
                 )
         move, step, start, end = np.concatenate(chunks).T
-        self.runs = np.column_stack([step, start, end]).ravel()
-        self.first = np.searchsorted(move, np.arange(count + 1))
+        self.runs: Integers = np.column_stack([step, start, end]).ravel()
+        self.first: Integers = np.searchsorted(move, np.arange(count + 1))
         summing = np.array([isinstance(x, Stage) and x.outputs[0].target is None for x in steps], dtype=bool)
-        self.terms = self.first[:-1] + np.bincount(move[~summing[step]], minlength=count)
+        self.terms: Integers = self.first[:-1] + np.bincount(move[~summing[step]], minlength=count)
         lengths = np.bincount(step, end - start, len(steps)) / np.maximum(np.bincount(step, minlength=len(steps)), 1)
-        self.kernels = Calls(compile_rows(x, length) for x, length in zip(steps, lengths, strict=True))
+        self.kernels: Function = Calls(compile_rows(x, length) for x, length in zip(steps, lengths, strict=True))
         per_row = np.array([cost(x, length or 1) / x.rows for x, length in zip(steps, lengths, strict=True)])
-        self.cost = np.bincount(move, 25 + per_row[step] * (end - start), count) + 30.0
+        self.cost: Floats = np.bincount(move, 25 + per_row[step] * (end - start), count) + 30.0
         # All the stored nodes, which other updates may have left out of date.
         starts, stops = _runs(step_at, row_at, recursive, False)
         everything = np.column_stack([step_at[starts], row_at[starts], stops]).astype(np.int32)
-        self.refresh = everything[~summing[step_at[starts]]].ravel()
-
-    def fields(self) -> dict[str, Any]:
-        return {
-            "kernels": self.kernels,
-            "runs": self.runs,
-            "first_run": self.first,
-            "first_term": self.terms,
-            "refresh": self.refresh,
-            "refreshes": len(self.refresh) // 3,
-            "cost": self.cost,
-        }
+        self.refresh: Integers = everything[~summing[step_at[starts]]].ravel()
 
 
-def _runs(step: np.ndarray, row: np.ndarray, recursive: np.ndarray, apart: Any) -> tuple[np.ndarray, np.ndarray]:
+def _runs(
+    step: np.ndarray, row: np.ndarray, recursive: np.ndarray, apart: np.ndarray | bool
+) -> tuple[np.ndarray, np.ndarray]:
     """Where each run of neighbouring rows starts in a list of rows, and its end row.
 
     Rows of a recursion must run one after another, so they never join up; nor does one that is `apart` from the last.
@@ -136,9 +126,14 @@ def _runs(step: np.ndarray, row: np.ndarray, recursive: np.ndarray, apart: Any) 
     return starts, row[np.append(starts[1:], len(row))[: len(starts)] - 1] + 1
 
 
-def run(s: Fields, table: Any, first: Any, end: Any) -> Any:
+def run(s: Blankets, table: Integers, first: Value | int, end: Value) -> Value:
     """Staged: run some rows of a table of runs, and add up their terms."""
     total = Variable(0.0)
     with loop(first, end) as k:
         total.value += s.kernels[table[3 * k]](table[3 * k + 1], table[3 * k + 2])
     return total.value
+
+
+def refresh(s: Blankets) -> None:
+    """Staged: compute every stored node."""
+    run(s, s.refresh, 0, s.refresh.size // 3)

@@ -1,56 +1,56 @@
-"""The baseline's moves. Each goes along a line: one unknown alone, or a few together so as to keep a constraint."""
+"""Single-site moves. Each goes along a line: one unknown alone, or a few together so as to keep a constraint."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from ...native import elementary
 from ...native.builder import Value, Variable, intrinsic, larger, loop, return_if, select, smaller, when
-from ...native.jit import FIRST, STATE, Call, Driver, Fields
-from ...plates.steps import Program
+from ...native.driver import Driver, Floats, Function, Integers, Number, Record
+from ...native.jit import STATE
+from ...plates.space import Space
 from ...plates.tables import Cells, starts_of
 from ...posterior.constraints import Direction, Equation, directions, systems
 from ...posterior.density import DISTANT, Posterior
-from .blankets import Cones, run
+from .blankets import Blankets, run
 
-# The fields of `line`, which describes the move in hand.
-POSITION, START, LOW, HIGH, FORM = range(5)
-PLAIN, LOG, LOGIT = 0.0, 1.0, 2.0
+PLAIN, LOG, LOGIT = 0.0, 1.0, 2.0  # the scales on which a line is travelled
 _UNBOUNDED = 1e150
 
 
-@dataclass(frozen=True, eq=False)
+class Line(Record):
+    """The move in hand. `low` and `high` are how far it can go each way, and `start` is where on its scale it is."""
+
+    position: Number
+    start: Number
+    low: Number
+    high: Number
+    scale: Number
+    cycles: Number
+
+
 class Lines:
     """Move m adds a multiple of `steps` to the unknowns in `cells`; a whole multiple if `whole[m]`."""
 
-    cells: Cells
-    steps: np.ndarray
-    whole: np.ndarray
-    lower: np.ndarray
-    upper: np.ndarray
+    def __init__(self, space: Space, cells: Cells, steps: Floats) -> None:
+        self.cells, self.steps, self.count = cells, steps, len(cells.starts)
+        self.addresses: Integers = cells.addresses
+        self.first: Integers = np.append(cells.starts, len(steps))
+        self.whole: Integers = cells.any(space.whole).astype(np.int64)
+        self.lower: Floats = space.lower[cells.addresses]
+        self.upper: Floats = space.upper[cells.addresses]
 
-    @cached_property
-    def count(self) -> int:
-        return len(self.whole)
 
-    def fields(self) -> dict[str, Any]:
-        first = np.append(self.cells.starts, len(self.steps))
-        return {
-            "moves": self.count,
-            "first": first,
-            "addresses": self.cells.addresses,
-            "steps": self.steps,
-            "whole": self.whole.astype(np.int64),
-            "lower": self.lower,
-            "upper": self.upper,
-            "line": np.zeros(8),
-            "origin": np.zeros(3 * self.cells.counts.max(initial=1)),
-        }
+class Walker:
+    """What one chain needs to move along lines, and to score each point on the move's blanket."""
+
+    def __init__(self, lines: Lines, blankets: Blankets) -> None:
+        self.lines, self.blankets, self.line = lines, blankets, Line()
+        self.origin: Floats = np.zeros(lines.cells.counts.max(initial=1))
+        self.invalid: Integers = np.zeros(lines.count, dtype=np.int64)
+        self.score: Function = _score(self)
 
 
 def lines_for(posterior: Posterior, addresses: np.ndarray, equations: list[Equation]) -> Lines:
@@ -71,87 +71,71 @@ def lines_for(posterior: Posterior, addresses: np.ndarray, equations: list[Equat
     cells = np.concatenate([alone, np.array([address for x in together for address in x], dtype=np.int64)])
     counts = np.concatenate([np.ones(len(alone), dtype=np.int64), np.array(list(map(len, together)), dtype=np.int64)])
     steps = np.concatenate([np.ones(len(alone)), [step for x in together for step in x.values()]])
-    moved = Cells(cells, starts_of(counts), counts)
-    return Lines(moved, steps, moved.any(space.whole), space.lower[cells], space.upper[cells])
+    return Lines(space, Cells(cells, starts_of(counts), counts), steps)
 
 
-def take_up(s: Fields, move: Value, transform: Value | bool) -> None:
+def take_up(s: Walker, move: Value, transform: Value | bool) -> None:
     """Staged: find how far the move can go each way, and where on the line the state now is.
 
     With `transform`, a bounded line is travelled on the log or logit scale of the distance from its ends, unless
     it starts so far away that values near 0 would lose their digits.
     """
-    low, high, first = Variable(-math.inf), Variable(math.inf), s.first[move]
+    low, high, first = Variable(-math.inf), Variable(math.inf), s.lines.first[move]
     near = Variable(True)
-    with loop(first, s.first[move + 1]) as k:
-        now, step = STATE[s.addresses[k]], s.steps[k]
-        down, up = (s.lower[k] - now) / step, (s.upper[k] - now) / step
+    with loop(first, s.lines.first[move + 1]) as k:
+        now, step = STATE[s.lines.addresses[k]], s.lines.steps[k]
+        down, up = (s.lines.lower[k] - now) / step, (s.lines.upper[k] - now) / step
         low.value = larger(smaller(down, up), low.value)
         high.value = smaller(larger(down, up), high.value)
         s.origin[k - first] = now
-        back = select(step > 0.0, -s.lower[k], s.upper[k])
+        back = select(step > 0.0, -s.lines.lower[k], s.lines.upper[k])
         near.value &= (back < DISTANT) | (back > _UNBOUNDED)
     transform = near.value & transform
-    s.line[LOW], s.line[HIGH], s.line[START], s.line[FORM] = low.value, high.value, 0.0, PLAIN
-    with when((low.value > -_UNBOUNDED) & (low.value < 0.0) & (high.value > 0.0) & (s.whole[move] == 0) & transform):
+    s.line.low, s.line.high, s.line.start, s.line.scale = low.value, high.value, 0.0, PLAIN
+    with when(
+        (low.value > -_UNBOUNDED) & (low.value < 0.0) & (high.value > 0.0) & (s.lines.whole[move] == 0) & transform
+    ):
         both = high.value < _UNBOUNDED
-        s.line[FORM] = select(both, LOGIT, LOG)
-        s.line[START] = elementary.log(-low.value / select(both, high.value, 1.0))
+        s.line.scale = select(both, LOGIT, LOG)
+        s.line.start = elementary.log(-low.value / select(both, high.value, 1.0))
 
 
-def put_back(s: Fields, move: Value) -> None:
+def put_back(s: Walker, move: Value) -> None:
     """Staged: undo the move, and recompute its deterministic descendants."""
-    with loop(s.first[move], s.first[move + 1]) as k:
-        STATE[s.addresses[k]] = s.origin[k - s.first[move]]
-    run(s, s.runs, s.first_run[move], s.first_term[move])
+    with loop(s.lines.first[move], s.lines.first[move + 1]) as k:
+        STATE[s.lines.addresses[k]] = s.origin[k - s.lines.first[move]]
+    run(s.blankets, s.blankets.runs, s.blankets.first[move], s.blankets.terms[move])
 
 
 @Driver
-def _score(s: Fields) -> Any:
-    """Go to `line[POSITION]` on move `FIRST`, and give the log density there, up to a constant."""
-    move, position, low, high = FIRST, s.line[POSITION], s.line[LOW], s.line[HIGH]
-    end, distance, jacobian = (
-        Variable(0.0),
-        Variable(select(s.whole[move] != 0, intrinsic("floor", position), position)),
-        Variable(0.0),
-    )
-    with when(s.line[FORM] == PLAIN):
+def _score(s: Walker, move: Value) -> Value:
+    """Go to the position on a move's line, and give the log density there, up to a constant."""
+    position, low, high = s.line.position, s.line.low, s.line.high
+    end, jacobian = Variable(0.0), Variable(0.0)
+    distance = Variable(select(s.lines.whole[move] != 0, intrinsic("floor", position), position))
+    with when(s.line.scale == PLAIN):
         return_if(~((distance.value >= low) & (distance.value <= high)), -math.inf)
-    with when(s.line[FORM] == LOG):
+    with when(s.line.scale == LOG):
         end.value, distance.value, jacobian.value = low, elementary.exp(position), position
-    with when(s.line[FORM] == LOGIT):
+    with when(s.line.scale == LOGIT):
         # Measured from the nearer end, a value close to its bound keeps its precision.
         odds = elementary.exp(-abs(position))
         share = odds / (1.0 + odds)
-        end.value, distance.value = (
-            select(position < 0.0, low, high),
-            select(position < 0.0, share, -share) * (high - low),
-        )
+        end.value = select(position < 0.0, low, high)
+        distance.value = select(position < 0.0, share, -share) * (high - low)
         jacobian.value = elementary.log(share / (1.0 + odds))
     return_if(~(abs(distance.value) < math.inf), -math.inf)
-    with loop(s.first[move], s.first[move + 1]) as k:
-        value = (s.origin[k - s.first[move]] + end.value * s.steps[k]) + distance.value * s.steps[k]
-        STATE[s.addresses[k]] = smaller(larger(value, s.lower[k]), s.upper[k])
-    total = run(s, s.runs, s.first_run[move], s.first_run[move + 1])
-    s.work[0] += s.cost[move]
+    with loop(s.lines.first[move], s.lines.first[move + 1]) as k:
+        value = (s.origin[k - s.lines.first[move]] + end.value * s.lines.steps[k]) + distance.value * s.lines.steps[k]
+        STATE[s.lines.addresses[k]] = smaller(larger(value, s.lines.lower[k]), s.lines.upper[k])
+    total = run(s.blankets, s.blankets.runs, s.blankets.first[move], s.blankets.first[move + 1])
+    s.line.cycles += s.blankets.cost[move]
     with when(~(total < math.inf)):
         s.invalid[move] += 1
         return_if(True, -math.inf)
     return total + jacobian.value
 
 
-class Walker:
-    """What the drivers that move along lines share."""
-
-    def __init__(self, program: Program, lines: Lines) -> None:
-        self.lines, self._cones = lines, Cones(program, lines.cells)
-        self.cost = float(self._cones.cost.sum())
-
-    def bind(self, driver: Driver, invalid: np.ndarray, **more: Any) -> Call:
-        fields = self.lines.fields() | self._cones.fields() | {"work": np.zeros(1), "invalid": invalid}
-        return driver(score=_score(**fields), **fields, **more)
-
-
-def score_at(s: Fields, move: Value, position: Value | float) -> Value:
-    s.line[POSITION] = position
+def score_at(s: Walker, move: Value, position: Value | float) -> Value:
+    s.line.position = position
     return s.score(move)

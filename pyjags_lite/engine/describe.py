@@ -15,11 +15,17 @@ _PROBED = 6  # elements of a variable whose method is looked up, within one upda
 
 
 class Samplers(dict[str, str]):
-    """A line for each stochastic variable that is not wholly observed. It prints as a table."""
+    """A line for each stochastic variable that is not wholly observed. It prints as a table.
+
+    `declined` says why each of the other strategies does not suit the model.
+    """
+
+    declined: dict[str, str] = {}
 
     def __repr__(self) -> str:
         width = max(map(len, self), default=0)
-        return "\n".join(f"{name:{width}}  {words}" for name, words in self.items()) or "Nothing is unknown."
+        lines = [f"{name:{width}}  {words}" for name, words in self.items()] or ["Nothing is unknown."]
+        return "\n".join(lines + [f"Not {name}, because {reason}." for name, reason in self.declined.items()])
 
     def _repr_pretty_(self, printer: Any, _: bool) -> None:
         printer.text(repr(self))
@@ -32,43 +38,48 @@ def _methods(update: Update, addresses: np.ndarray) -> list[str]:
 
 def _of_plan(chain: Chain, choice: int) -> dict[str, dict[str, str]]:
     """For each variable, its methods with their reasons."""
-    machine, plan = chain.machine, chain.machine.candidates[choice].plan
-    movers = chain.movers[choice] if choice == chain.choice else []
+    compiled, plan = chain.compiled, chain.compiled.candidates[choice].plan
+    movers = chain.movers if choice == chain.contest.plan else []
     found: dict[str, dict[str, str]] = {}
     for number, update in enumerate([*plan.updates, *([plan.postponed] if plan.postponed else [])]):
         claimed, tuned = (
-            machine.space.marks(update.addresses),
+            compiled.space.marks(update.addresses),
             movers[number].describe() if number < len(movers) else "",
         )
-        for nodes in machine.posterior.plates:
+        for nodes in compiled.posterior.plates:
             if len(addresses := nodes.unknowns[claimed[nodes.unknowns]]):
+                kind = "summed" if nodes.distribution.support.whole else "integrated"
                 for method in [tuned] if tuned else _methods(update, addresses):
-                    method = f"summed out, and drawn by {method} when saved" if update is plan.postponed else method
+                    method = f"{kind} out, and drawn by {method} when saved" if update is plan.postponed else method
                     found.setdefault(nodes.variable.name, {})[method] = update.reason
     return found
 
 
 def samplers_of(chains: Sequence[Chain]) -> Samplers:
-    machine = chains[0].machine
+    compiled = chains[0].compiled
     lines: dict[str, dict[str, list[int]]] = {}
     others: dict[str, dict[str, None]] = {}
-    with machine.lock:
+    with compiled.lock:
         for number, chain in enumerate(chains, 1):
-            for name, methods in _of_plan(chain, chain.choice).items():
+            for name, methods in _of_plan(chain, chain.contest.plan).items():
                 for method, reason in methods.items():
                     lines.setdefault(name, {}).setdefault(f"{method}, because {reason}", []).append(number)
-        for choice in range(len(machine.candidates)) if chains[0].tuning else ():
-            own = _of_plan(chains[0], chains[0].choice)
+        for choice in range(len(compiled.candidates)) if chains[0].tuning else ():
+            own = _of_plan(chains[0], chains[0].contest.plan)
             for name, methods in _of_plan(chains[0], choice).items():
                 others.setdefault(name, {}).update(dict.fromkeys(x for x in methods if x not in own.get(name, ())))
     everywhere = list(range(1, len(chains) + 1))
     for plates, words in (
-        (machine.posterior.integrated, "integrated out, and drawn when saved, because it is censored and has no child"),
-        (machine.graph.with_role(Role.FORWARD), "drawn forwards, because nothing observed depends on it"),
+        (
+            compiled.posterior.integrated,
+            "integrated out, and drawn when saved, because it is censored and has no child",
+        ),
+        (compiled.graph.with_role(Role.FORWARD), "drawn forwards, because nothing observed depends on it"),
     ):
         for nodes in plates:
             lines.setdefault(nodes.variable.name, {})[words] = everywhere
     table = Samplers()
+    table.declined = compiled.declined if compiled.analysis.open else {}
     for name in sorted(lines):
         parts = [
             words if numbers == everywhere else f"{words} (chain {', '.join(map(str, numbers))})"

@@ -10,9 +10,9 @@ from threading import Lock
 import numpy as np
 
 from .chain import Chain
+from .process import serial_blas
 from .recipe import Recipe
 from .record import Request, Tape, width
-from .settings import serial_blas
 from .snapshot import Snapshot, restore, snapshot
 
 _BATCH_SECONDS = 0.04
@@ -23,11 +23,11 @@ _recipes: OrderedDict[str, Recipe] = OrderedDict()
 _recipes_lock = Lock()
 
 
-def stride(chain: Chain, goal: int, tape: Tape | None, pace: int, seconds: float) -> int:
+def run_batches(chain: Chain, goal: int, tape: Tape | None, pace: int, seconds: float) -> int:
     """Run towards iteration `goal`, starting with a batch of `pace`. Returns the pace for next time."""
     now = time.perf_counter()
     end = now + seconds
-    with serial_blas(chain.machine, chain.tuning):
+    with serial_blas(chain.compiled, chain.tuning):
         while True:
             count, before = min(pace, goal - chain.iteration), now
             if tape:
@@ -42,8 +42,8 @@ def stride(chain: Chain, goal: int, tape: Tape | None, pace: int, seconds: float
 
 
 @dataclass(frozen=True, eq=False)
-class Errand:
-    """A stride as it is sent to a worker. `origin` is the iteration of the chain's last kept draw."""
+class WorkerTask:
+    """A turn as it is sent to a worker. `origin` is the iteration of the chain's last kept draw."""
 
     recipe: Recipe
     chain: Snapshot
@@ -54,20 +54,22 @@ class Errand:
     moments: np.ndarray | None = None
 
 
-def run_errand(errand: Errand) -> tuple[Snapshot, np.ndarray, np.ndarray]:
-    """The chain afterwards, its new draws and its running moments. The errand is unchanged, so it can be run again."""
+def run_task(task: WorkerTask) -> tuple[Snapshot, np.ndarray, np.ndarray]:
+    """The chain afterwards, its new draws and its running moments. The task is unchanged, so it can be run again."""
     with _recipes_lock:
-        recipe = _recipes.setdefault(errand.recipe.key, errand.recipe)
+        recipe = _recipes.setdefault(task.recipe.key, task.recipe)
         _recipes.move_to_end(recipe.key)
         if len(_recipes) > _RECIPES_KEPT:
             _recipes.popitem(last=False)
-    machine, request, moments = recipe.machine, errand.request, np.array(errand.moments, dtype=float)
-    chain = restore(machine, errand.chain)
+    compiled, request, moments = recipe.compiled, task.request, np.array(task.moments, dtype=float)
+    chain = restore(compiled, task.chain)
     if request is None:
-        stride(chain, errand.goal, None, 1, errand.seconds)
+        run_batches(chain, task.goal, None, 1, task.seconds)
         return snapshot(chain), np.zeros((0, 0)), moments
-    columns = width(request.variables(machine)[0])
-    goal = min(errand.goal, errand.origin + request.thin * (1 + _MOST_SENT_CELLS // max(columns, 1)))
-    values = np.empty(((goal - errand.origin) // request.thin, columns))
-    stride(chain, goal, Tape(request.monitor(machine, moments), values, request.thin, errand.origin), 1, errand.seconds)
-    return snapshot(chain), values[: (chain.iteration - errand.origin) // request.thin], moments
+    columns = width(request.variables(compiled)[0])
+    goal = min(task.goal, task.origin + request.thin * (1 + _MOST_SENT_CELLS // max(columns, 1)))
+    values = np.empty(((goal - task.origin) // request.thin, columns))
+    run_batches(
+        chain, goal, Tape(request.monitor(compiled, moments), values, request.thin, task.origin), 1, task.seconds
+    )
+    return snapshot(chain), values[: (chain.iteration - task.origin) // request.thin], moments

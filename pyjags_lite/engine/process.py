@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -11,10 +12,15 @@ from typing import Any
 
 from ..errors import ModelError
 from ..syntax import MAX_NESTING
-from .machine import Machine
+from .compiled_model import CompiledModel
 
 _FRAMES = 20 * MAX_NESTING  # the graph's passes take several for each level of an expression
 _SMALL_ORDER = 24  # of matrices that BLAS gives to one thread anyway
+
+
+def cores() -> int:
+    """Those that this process may use, which under a scheduler are fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class _Shared:
@@ -70,9 +76,9 @@ def building() -> Iterator[None]:
         raise ModelError("An expression of this model is nested too deeply to compile.", hint=hint) from None
 
 
-def serial_blas(machine: Machine, tuning: bool = True) -> AbstractContextManager[None]:
+def serial_blas(compiled: CompiledModel, tuning: bool = True) -> AbstractContextManager[None]:
     """BLAS's own threads only spin beside the chains', and their number would change the rounding, and so the draws."""
-    large = (tuning and len(machine.posterior.unknowns) > _SMALL_ORDER) or any(
-        sum(extent > _SMALL_ORDER for extent in variable.shape) > 1 for variable in machine.graph.variables.values()
+    large = (tuning and len(compiled.posterior.unknowns) > _SMALL_ORDER) or any(
+        sum(extent > _SMALL_ORDER for extent in variable.shape) > 1 for variable in compiled.graph.variables.values()
     )
     return _serial if large else nullcontext()

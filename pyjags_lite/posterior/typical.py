@@ -1,23 +1,21 @@
-"""Starting values: typical values with jitter, in graph order, repaired if the data rule them out."""
+"""A typical state: each unknown near the middle of its prior given its parents, with jitter."""
 
 from __future__ import annotations
 
 import math
-from functools import cached_property
+from itertools import product
 
 import numpy as np
 
 from ..expr import Expr, const, exp, floor, ilogit, is_nan, load, log, maximum, minimum, sqrt, take, where
 from ..graph.nodes import Nodes
-from ..kernels.emit import Once
+from ..kernels.emit import OccasionalProgram
 from ..kernels.fuse import Fuser
 from ..library import truncation
 from ..plates.steps import Stage
 from ..plates.tensor import reduce_segments
-from ..posterior.constraints import Equation, solve, summed_groups, systems, tied_by
-from ..posterior.density import Posterior, fixed_bounds, inside
-from .modes import Rival, other_mode
-from .repair import Repairer
+from .constraints import Equation, solve, summed_groups, systems
+from .density import Posterior, fixed_bounds, inside
 
 # The jitter, and the largest start for a positive node: a vague prior's middle can be absurd for a shape or a rate.
 _ATTEMPTS = (
@@ -32,7 +30,6 @@ _ATTEMPTS = (
 # That limit may cost a prior only this much log density, since a precision that it puts near 400 may be all that
 # holds a latent series together. It is forced on every node only if the start is hopeless otherwise.
 _SLACK, _HOPELESS = 1.0, -1e9
-_REPAIRED = len(_ATTEMPTS) + 3  # the attempt that the search starts from, if none is possible
 
 
 def _centred(nodes: Nodes, jitter: Expr) -> Expr:
@@ -46,7 +43,7 @@ def _centred(nodes: Nodes, jitter: Expr) -> Expr:
     return jitter - space.load(space.store(totals, len(sizes))[owner]) / const(sizes[owner])
 
 
-class Starter:
+class Typical:
     def __init__(self, posterior: Posterior, equations: list[Equation]) -> None:
         self._posterior, self._space, self._equations = posterior, posterior.space, equations
         self._jitter, self._given = self._space.allocate(2 * len(posterior.unknowns)).reshape(2, -1)
@@ -58,9 +55,8 @@ class Starter:
             stages.append(
                 Stage.storing(nodes.unknowns, where(is_nan(given), inside(self._space, nodes.unknowns, value), given))
             )
-        self._place = Once(Fuser(self._space, stages, optimise=False).computing([posterior.unknowns]))
-        self._density = Once([*posterior.ordered, *(term.stage for term in posterior.terms)])
-        self._repairer = Repairer(posterior, equations, self._density)
+        self._place = OccasionalProgram(Fuser(self._space, stages, optimise=False).computing([posterior.unknowns]))
+        self.density = OccasionalProgram([*posterior.ordered, *(term.stage for term in posterior.terms)])
 
     def _typical(self, nodes: Nodes, jitter: Expr) -> Expr:
         distribution, space = nodes.distribution, self._space
@@ -97,48 +93,23 @@ class Starter:
         one_sided = where(below, low + (value - low) * exp(0.5 * step), high - (high - value) * exp(0.5 * step))
         return where(below & above, between, where(below | above, one_sided, value + step))
 
-    def find(self, given: np.ndarray, jitter: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """A state with a finite density. The jitter shrinks while it makes the density absurdly worse."""
-        pinned, state = ~np.isnan(given), self._space.state()
-        state[self._given] = given
-        tried = self._attempts(state, pinned, jitter, _SLACK)
-        if max(density for density, _ in tried) <= _HOPELESS and not pinned.all():
-            tried += self._attempts(state, pinned, jitter, math.inf)
-        top = max(density for density, _ in tried)
-        if top == -math.inf:
-            state[self._posterior.unknowns] = tried[min(_REPAIRED, len(tried) - 1)][1]
-            return self._repairer.repair(state, pinned, rng)
-        state[self._posterior.unknowns] = next(values for x, values in tried if x >= top - 1e3 - 3 * abs(top))
-        return state
+    def state(self, jitter: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, float]:
+        """A state that keeps the `given` values that are not NaN, and its log density, which is NaN if no totals fit.
 
-    def _attempts(
-        self, state: np.ndarray, pinned: np.ndarray, jitter: np.ndarray, slack: float
-    ) -> list[tuple[float, np.ndarray]]:
-        """The log density and the unknowns at each attempt, up to the first that is plausible."""
-        tried = []
-        for amount, largest in _ATTEMPTS:
+        The jitter shrinks while it makes the density absurdly worse. If no attempt is possible, a mild one is returned.
+        """
+        unknowns, pinned, state = self._posterior.unknowns, ~np.isnan(given), self._space.state()
+        plausible = -1e3 - 100.0 * sum(nodes.rows for nodes in self._posterior.graph.informative)
+        state[self._given], tried, fixed = given, list[tuple[float, np.ndarray]](), self._space.marks(unknowns[pinned])
+        for slack, (amount, largest) in product((_SLACK, math.inf), _ATTEMPTS):
             state[self._jitter], state[self._largest], state[self._slack] = amount * jitter, largest, slack
             self._place(state)
-            self._meet_totals(state, pinned)
-            density = self._density(state)
-            tried.append((density if density < math.inf else -math.inf, state[self._posterior.unknowns]))
-            if pinned.all() or density > -1e3 - 100.0 * self._terms:
+            if not all(solve(system, state, self._space, fixed) for system in systems(self._equations)):
+                return state, math.nan
+            tried.append((density if (density := self.density(state)) < math.inf else -math.inf, state[unknowns]))
+            top = max(density for density, _ in tried)
+            if pinned.all() or top > (_HOPELESS if len(tried) == len(_ATTEMPTS) else plausible):
                 break
-        return tried
-
-    def apart(self, first: np.ndarray, given: np.ndarray) -> Rival | None:
-        """A start in another mode than `first`, if one is found. Any initial values are the user's choice of mode."""
-        if not np.isnan(given).all():
-            return None
-        free = ~tied_by(self._space, self._equations)
-        return other_mode(self._posterior, self._density, self._space.state(first), free)
-
-    @cached_property
-    def _terms(self) -> int:
-        return sum(nodes.rows for nodes in self._posterior.graph.informative)
-
-    def _meet_totals(self, state: np.ndarray, pinned: np.ndarray) -> None:
-        marked = self._space.marks(self._posterior.unknowns[pinned])
-        for system in systems(self._equations):
-            if not solve(system, state, self._space, marked):
-                raise self._repairer.explain(state, pinned)
+        good = [x for x in tried if x[0] >= top - 1e3 - 3 * abs(top)] if top > -math.inf else tried[-4:]
+        density, state[unknowns] = good[0]
+        return state, density

@@ -1,0 +1,132 @@
+"""What the strategies know of a posterior: the methods that the user asked for, and the structure of the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from ..errors import ModelError, did_you_mean
+from ..graph.nodes import Nodes
+from ..posterior.constraints import equations, tied_by
+from ..posterior.density import Posterior, unknowns_of, without
+from ..posterior.smoothness import differentiable, smooth
+from ..posterior.target import Target
+from ..posterior.typical import Typical
+from .discrete.marginalise import SummedOut, summable
+from .exact.claims import exact_draws
+from .exact.effects import ConjugateEffects, conjugate_effects
+from .modes.search import Modes
+from .single_site.sweep import SingleSite
+from .update import Marginalised, Update
+
+METHODS = ("auto", "baseline", "metropolis", "conjugate", "nuts")
+
+
+class Analysis:
+    """Each fact is worked out once, when a strategy first asks. `open` are the plates that fast paths may take."""
+
+    def __init__(self, posterior: Posterior, sampler: str | Mapping[str, str] = "auto") -> None:
+        self.posterior, self.space, self.sampler = posterior, posterior.space, _by_variable(posterior, sampler)
+        self.equations = equations(posterior)
+        self._targets: dict[tuple[bytes, Marginalised | None], Target] = {}
+        self.open = without(self.asked("auto", "conjugate", "nuts"), tied_by(self.space, equations(posterior, False)))
+        self.continuous = [nodes for nodes in self.open if not nodes.distribution.support.whole]
+        self.discrete = unknowns_of(x for x in self.open if x.distribution.support.whole and x.shape is None)
+        for nodes in self.asked("conjugate"):
+            if not nodes.distribution.support.whole and (why := exact_draws(posterior, [nodes])[1].get(nodes)):
+                raise ModelError(f"{nodes.variable.name} has no conjugate update: {why}.", nodes.relation.span)
+
+    def asked(self, *methods: str) -> list[Nodes]:
+        return [nodes for nodes in self.posterior.plates if self.sampler[nodes.variable.name] in methods]
+
+    @cached_property
+    def typical(self) -> Typical:
+        return Typical(self.posterior.natural, self.equations)
+
+    @cached_property
+    def differentiable(self) -> list[Nodes]:
+        """The continuous plates that have a gradient, though it may miss jumps."""
+        return differentiable(
+            self.posterior, [x for x in self.continuous if self.sampler[x.variable.name] != "conjugate"]
+        )
+
+    @cached_property
+    def smooth(self) -> list[Nodes]:
+        return smooth(self.posterior, self.differentiable)
+
+    @cached_property
+    def summed_out(self) -> SummedOut | None:
+        addresses = summable(self.posterior, self.discrete)
+        return SummedOut(self.posterior, addresses) if len(addresses) else None
+
+    @cached_property
+    def effects(self) -> ConjugateEffects | None:
+        """The largest plate of gamma, beta or Dirichlet effects that can be integrated out."""
+        plates = sorted((x for x in self.smooth if x.reads and x.variable.size > 1), key=lambda x: -len(x.unknowns))
+        found = (conjugate_effects(self.posterior, nodes) for nodes in plates)
+        return next((x for x in found if isinstance(x, ConjugateEffects)), None)
+
+    def target(self, plates: list[Nodes], left_out: Marginalised | None) -> Target:
+        """The density of these plates, with its gradient, which plans and the search for modes share."""
+        key = unknowns_of(plates).tobytes(), left_out
+        if key not in self._targets:
+            self._targets[key] = Target(self.posterior, plates, left_out)
+        return self._targets[key]
+
+    @cached_property
+    def modes(self) -> Modes | None:
+        """What a search finds, where a gradient covers the whole posterior and Gibbs sampling is not the favourite."""
+        left_out = self.summed_out or self.effects
+        plates = without(self.smooth, self.space.marks(*(x.addresses for x in [left_out] if x)))
+        left = self.left_by(left_out) & ~self.space.marks(unknowns_of(plates))
+        if left.any() or self.nearly_exact or not self.posterior.shared[unknowns_of(plates)].any():
+            return None
+        target, count = self.target(plates, left_out), len(self.posterior.natural.unknowns)
+        state, _ = self.typical.state(np.random.default_rng(0).uniform(-0.3, 0.3, count), np.full(count, np.nan))
+        with np.errstate(all="ignore"):
+            return Modes(target, self.space.state(self.posterior.carry(state)))
+
+    @cached_property
+    def nearly_exact(self) -> bool:
+        """Whether nearly every unknown has an exact draw, and none is discrete or could be integrated out."""
+        few = len(unknowns_of(self.exact[1])) <= min(3, len(self.posterior.unknowns) // 5)
+        return few and not self.space.whole[self.posterior.unknowns].any() and not self.effects
+
+    @cached_property
+    def exact(self) -> tuple[list[Update], dict[Nodes, str]]:
+        """Exact draws for the continuous plates that have one, and why each of the others has none."""
+        return exact_draws(self.posterior, self.continuous)
+
+    def left_by(self, *updates: Update | None) -> np.ndarray:
+        """Marks on the unknowns that none of these moves."""
+        return self.space.marks(self.posterior.unknowns) & ~self.space.marks(*(x.addresses for x in updates if x))
+
+    def completed(self, updates: list[Update]) -> list[Update]:
+        """The updates, and single-site moves for whatever they leave."""
+        posterior, left = self.posterior, self.left_by(*updates)
+        for method in ("metropolis", "baseline", None):
+            chosen = left & self.space.marks(unknowns_of(self.asked(method) if method else posterior.plates))
+            if len(addresses := posterior.unknowns[chosen[posterior.unknowns]]):
+                reason = "it was asked for" if method else self._why_single_site(addresses)
+                updates = [*updates, SingleSite(posterior, addresses, self.equations, reason, method == "metropolis")]
+            left &= ~chosen[: len(left)]
+        return updates
+
+    def _why_single_site(self, addresses: np.ndarray) -> str:
+        reasons = [why for nodes, why in self.exact[1].items() if nodes.unknowns[0] in addresses]
+        return reasons[0] if len(set(reasons)) == 1 else "no exact draw fits its structure"
+
+
+def _by_variable(posterior: Posterior, sampler: str | Mapping[str, str]) -> dict[str, str]:
+    names = [nodes.variable.name for nodes in posterior.graph.plates]
+    default, chosen = (sampler, {}) if isinstance(sampler, str) else ("auto", dict(sampler))
+    for name in chosen:
+        if name not in names:
+            message = f"sampler= names {name}, which is not a stochastic variable of the model."
+            raise ModelError(message, hint=did_you_mean(name, names))
+    for method in (default, *chosen.values()):
+        if method not in METHODS:
+            raise ModelError(f"There is no sampler called {method!r}.", hint=f"The choices are {', '.join(METHODS)}.")
+    return dict.fromkeys(names, default) | chosen

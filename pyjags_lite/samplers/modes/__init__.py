@@ -1,0 +1,1 @@
+"""Finding separate modes of the posterior, and jumping between them."""

@@ -1,0 +1,35 @@
+"""The numbers that decide how samplers are chosen and tuned. None of them can change the posterior that is sampled.
+
+Costs are in counted processor cycles, of which there are about 3e9 a second. `benchmarks/efficiency.py` measures what a
+change here does.
+"""
+
+# The contest between plans.
+FIRST_WINDOW = 20  # iterations that settle a plan and show its cost, before it is scored
+TRIAL = 200  # iterations on which a kernel is scored
+CHEAP_WINDOW = 6e6  # cycles; a window that would cost less is repeated, to score it better
+LEAST_ALLOWANCE = 1e8  # cycles that any plan may spend on its turn, since nobody notices so few
+HEALTHY_WARM_UP = 2e4  # evaluations of the density; a first plan that needs more lets its rivals try
+MARGIN = 1.3  # a plan is compiled only if at its best it would be this much better than the leader
+
+# The length of an automatic warm-up, in iterations. It grows in steps until the contest is over.
+LEAST_WARM_UP, WARM_UP_STEP, MOST_WARM_UP = 1000, 250, 20_000
+
+# Hamiltonian Monte Carlo.
+METRIC_WINDOWS = (8, 12, 20, 30, 50, 80, 160)  # iterations of NUTS, each ending in a new metric
+TARGET_ACCEPTANCE = 0.82
+POOR_STEP = 0.1  # a shorter step means that the metric was fitted too early, so its window is repeated
+MOST_RETRIES = 8
+NUTS_SHARE = 0.07  # of the moves of a quicker kernel, since NUTS gets out of tails where those stick
+TRAJECTORY_LENGTH = 1.5  # in standard deviations of the widest marginal: about a quarter of an orbit
+MOST_DENSE = 160  # coordinates with a dense metric
+
+# Independent proposals.
+MOST_PROPOSED = 24  # coordinates in which one t distribution is ever accepted often
+MOST_COLLAPSED = 6  # coordinates above a normal block, to which a mixture can be fitted from a few hundred draws
+MIXTURE_WINDOWS = (40, 100, 240, 400)  # iterations, each ending in a new mixture
+
+# The search for modes.
+SEARCH_CYCLES, MOST_STARTS = 1e8, 48
+LEAST_MODE_WEIGHT = 1e-3  # of the heaviest mode's mass
+JUMP_SHARE = 0.25  # of the iterations, in which a jump between modes is proposed

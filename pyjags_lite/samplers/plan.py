@@ -1,0 +1,34 @@
+"""Plans, which give every unknown an update, and the candidates that the contest compares."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from .update import Marginalised, Update
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """`updates` make one sweep. `postponed` draws unknowns that they leave out, only when those are to be saved."""
+
+    updates: list[Update]
+    postponed: Marginalised | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A plan that is built when first wanted.
+
+    `least_cycles` is what an effective draw would cost at best. A `favourite` goes first. A `sole` one has no rival.
+    """
+
+    build: Callable[[], Plan]
+    least_cycles: float = 0.0
+    favourite: bool = False
+    sole: bool = False
+
+    @cached_property
+    def plan(self) -> Plan:
+        return self.build()

@@ -1,0 +1,43 @@
+"""The ways to sample a posterior. Each looks at it, and offers a candidate for the contest or says why not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from .analysis import Analysis
+from .collapsed.strategy import collapsed_block
+from .cut import inner_chain
+from .discrete.joint_enumeration import joint_enumeration
+from .gibbs import gibbs
+from .hmc.strategies import hmc, hmc_across_jumps, integrated_effects, wide_windowed_sums, windowed_sums
+from .modes.strategy import mode_jumps
+from .plan import Candidate
+from .update import Declined
+
+# In the order in which warm-up tries them, after any that calls itself the favourite.
+STRATEGIES: list[Callable[[Analysis], Candidate | Declined]] = [
+    inner_chain,
+    joint_enumeration,
+    mode_jumps,
+    integrated_effects,
+    windowed_sums,
+    wide_windowed_sums,
+    collapsed_block,
+    hmc,
+    gibbs,
+    hmc_across_jumps,
+]
+
+
+def candidates(analysis: Analysis) -> tuple[dict[str, Candidate], dict[str, str]]:
+    """The candidates in order, and the other strategies' reasons, each by its strategy's name."""
+    offered, declined = {}, {}
+    for strategy in STRATEGIES:
+        name, found = strategy.__name__.replace("_", " "), strategy(analysis)
+        if isinstance(found, Declined):
+            declined[name] = found.reason
+        elif found.sole:
+            return {name: found}, declined
+        else:
+            offered[name] = found
+    return dict(sorted(offered.items(), key=lambda item: not item[1].favourite)), declined
