@@ -219,11 +219,12 @@ class CompletedRun:
             for x in variables
         }
 
-    def penalty(self, names: Sequence[str] | None = None) -> np.ndarray:
-        """The mean Kullback-Leibler divergence between each node's distributions in two chains (Plummer 2002).
+    def separations(self, names: Sequence[str] | None = None) -> Iterator[np.ndarray]:
+        """Estimates of the Kullback-Leibler divergence between each node's distributions in two chains (Plummer 2002).
 
-        With L the log ratio of the two densities at a replicate, L tanh(L/2) has the mean of L over both orders of the
-        pair, and far less noise.
+        Blocks are shaped (chains, 2, draws, nodes): each chain against the one before it, and the one after. With L the
+        log ratio of the two densities at a replicate, L tanh(L/2) has the mean of L over both orders of the pair, and
+        far less noise.
         """
         compiled, chains = self.compiled, len(self.ends)
         if chains < 2:
@@ -232,23 +233,30 @@ class CompletedRun:
         draw, score = pointwise.replicates(compiled, names), pointwise.log_densities_of_replicates(compiled, names)
         needed = np.union1d(draw.unknowns, score.unknowns)
         to_draw, to_score = (np.searchsorted(needed, formula.unknowns) for formula in (draw, score))
-        total, rng = np.zeros(len(score.monitor.addresses)), stream(self.seed, Purpose.PENALTY, self.n_burnin)
+        rng = stream(self.seed, Purpose.PENALTY, self.n_burnin)
         for block in self.unknowns(needed, len(score.extra)):
+            found = np.empty((chains, 2, block.shape[1], len(score.monitor.addresses)))
             for k in range(chains):
                 replicated = draw(block[k][:, to_draw], rng)
                 own, *others = (
                     score(np.hstack([block[j % chains][:, to_score], replicated])) for j in (k, k - 1, k + 1)
                 )
                 with np.errstate(invalid="ignore"):
-                    total += sum(((own - x) * np.tanh((own - x) / 2)).sum(axis=0) for x in others)
+                    found[k] = [(own - x) * np.tanh((own - x) / 2) for x in others]
+            yield found
+
+    def penalty(self, names: Sequence[str] | None = None) -> np.ndarray:
+        """The mean of `separations`, for each node."""
+        total = np.asarray(sum(block.sum(axis=(0, 1, 2)) for block in self.separations(names)))
         if len(bad := np.flatnonzero(~np.isfinite(total))):
-            names = Draws(total, score.monitor.variables).names
+            names = list(pointwise.observed_plates(self.compiled)) if names is None else names
+            nodes = Draws(total, pointwise.log_densities_of_replicates(self.compiled, names).monitor.variables).names
             raise ModelError(
-                f"pD is infinite, because the values that {listed([names[k] for k in bad], 5)} can take depend on "
+                f"pD is infinite, because the values that {listed([nodes[k] for k in bad], 5)} can take depend on "
                 "the unknowns.",
                 hint="Use fit.pv, fit.waic() or fit.loo().",
             )
-        return total / (2 * chains * self.rows)
+        return total / (2 * len(self.ends) * self.rows)
 
     def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
         save(self, path, overwrite)
