@@ -30,6 +30,24 @@ _ATTEMPTS = (
 # That limit may cost a prior only this much log density, since a precision that it puts near 400 may be all that
 # holds a latent series together. It is forced on every node only if the start is hopeless otherwise.
 _SLACK, _HOPELESS = 1.0, -1e9
+_FEW_INDICATORS = 20
+
+
+def _spread_out(nodes: Nodes, typical: Expr, low: Expr, high: Expr, jitter: Expr) -> Expr:
+    """A discrete value on either side of the typical one. It is never far in a tail, which strands chains."""
+    distribution, parameters = nodes.distribution, nodes.parameters
+    if distribution.support.lower == 1 and distribution.tails and distribution.tails.between:
+        value = truncation.value_between(distribution, parameters, low, high, lambda: 0.5 + 0.4 * jitter)
+    elif distribution.support.upper == 1:
+        # Among three chains, each of a few indicators is both on and off. Many are on as often as their prior says.
+        chance, least = exp(nodes.log_density(const(1.0))), min(1 / 3, _FEW_INDICATORS / 3 / nodes.rows)
+        tempered = where((chance > 0.0) & (chance < 1.0), minimum(maximum(chance, least), 1.0 - least), chance)
+        value = jitter > 1.0 - 2.0 * tempered
+    else:
+        room = minimum(typical - low, high - typical)
+        value = floor(typical + 0.5 + 1.5 * jitter * sqrt(maximum(room, 0.5)))
+    value = minimum(maximum(value, low), high)
+    return where((abs(jitter) > 0.0) & (nodes.log_density(value) > -math.inf), value, typical)
 
 
 def _centred(nodes: Nodes, jitter: Expr) -> Expr:
@@ -47,7 +65,8 @@ class Typical:
     def __init__(self, posterior: Posterior, equations: list[Equation]) -> None:
         self._posterior, self._space, self._equations = posterior, posterior.space, equations
         self._jitter, self._given = self._space.allocate(2 * len(posterior.unknowns)).reshape(2, -1)
-        self._largest, self._slack = self._space.allocate(2).reshape(2, 1)
+        self._largest, self._slack, self._most = self._space.allocate(3).reshape(3, 1)
+        self._whole = self._space.whole[posterior.unknowns]
         stages, first = [], 0
         for nodes in posterior.plates:
             own, first = slice(first, first + len(nodes.unknowns)), first + len(nodes.unknowns)
@@ -79,37 +98,56 @@ class Typical:
         # Invalid parameters must not spread NaN to every descendant, or no single change could mend anything.
         value = where(abs(value) < math.inf, value, minimum(maximum(0.0, low + 0.5), high))
         if distribution.support.whole:
-            return floor(value)
+            value = floor(value if distribution.support.lower == 1 else minimum(value, low + load(self._most)))
+            return _spread_out(nodes, value, low, high, jitter)
         capped = minimum(value, low + load(self._largest))
         vague = nodes.log_density(capped) > nodes.log_density(value) - load(self._slack)
         value = where((low >= 0.0) & (low < 1.0) & vague, capped, value)
         width = (
-            2.0
-            if distribution.spread is None
-            else 2.0 * minimum(1.0, 1.0 / sqrt(distribution.spread(*nodes.parameters)[1]))
+            2.0 if distribution.spread is None else 2.0 / sqrt(maximum(1.0, distribution.spread(*nodes.parameters)[1]))
         )
-        step, below, above = jitter * where(is_nan(width), 1.0, width), low > -1e300, high < 1e300
+        step, below, above = jitter * where(width > 0.0, width, 1.0), low > -1e300, high < 1e300
         between = low + (high - low) * ilogit(log(value - low) - log(high - value) + 0.5 * step)
         one_sided = where(below, low + (value - low) * exp(0.5 * step), high - (high - value) * exp(0.5 * step))
         return where(below & above, between, where(below | above, one_sided, value + step))
+
+    def _placed(self, state: np.ndarray) -> float:
+        """Set the unknowns by the settings in the state. Returns the log density, which is NaN if no totals fit."""
+        self._place(state)
+        fixed = self._space.marks(self._posterior.unknowns[~np.isnan(state[self._given])])
+        if not all(solve(system, state, self._space, fixed) for system in systems(self._equations)):
+            return math.nan
+        return density if (density := self.density(state)) < math.inf else -math.inf
 
     def state(self, jitter: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, float]:
         """A state that keeps the `given` values that are not NaN, and its log density, which is NaN if no totals fit.
 
         The jitter shrinks while it makes the density absurdly worse. If no attempt is possible, a mild one is returned.
+        Discrete unknowns take none of it.
         """
-        unknowns, pinned, state = self._posterior.unknowns, ~np.isnan(given), self._space.state()
+        state, tried = self._space.state(), list[tuple[float, np.ndarray]]()
         plausible = -1e3 - 100.0 * sum(nodes.rows for nodes in self._posterior.graph.informative)
-        state[self._given], tried, fixed = given, list[tuple[float, np.ndarray]](), self._space.marks(unknowns[pinned])
+        state[self._given], state[self._most], jitter = given, math.inf, jitter * ~self._whole
+        kept = np.concatenate([self._posterior.unknowns, self._jitter, self._largest, self._slack])
         for slack, (amount, largest) in product((_SLACK, math.inf), _ATTEMPTS):
             state[self._jitter], state[self._largest], state[self._slack] = amount * jitter, largest, slack
-            self._place(state)
-            if not all(solve(system, state, self._space, fixed) for system in systems(self._equations)):
-                return state, math.nan
-            tried.append((density if (density := self.density(state)) < math.inf else -math.inf, state[unknowns]))
+            if math.isnan(density := self._placed(state)):
+                return state, density
+            tried.append((density, state[kept]))
             top = max(density for density, _ in tried)
-            if pinned.all() or top > (_HOPELESS if len(tried) == len(_ATTEMPTS) else plausible):
+            if not np.isnan(given).any() or top > (_HOPELESS if len(tried) == len(_ATTEMPTS) else plausible):
                 break
-        good = [x for x in tried if x[0] >= top - 1e3 - 3 * abs(top)] if top > -math.inf else tried[-4:]
-        density, state[unknowns] = good[0]
+        good = [x for x in tried if comparable(x[0], top)] if top > -math.inf else tried[-4:]
+        density, state[kept] = good[0]
         return state, density
+
+    def varied(self, state: np.ndarray, jitter: np.ndarray, most: float = math.inf) -> tuple[np.ndarray, float]:
+        """A typical `state` with jitter for its discrete unknowns, and counts within about `most` of their least."""
+        state = state.copy()
+        state[self._jitter[self._whole]], state[self._most] = jitter[self._whole], most
+        return state, self._placed(state)
+
+
+def comparable(density: float, best: float) -> bool:
+    """Whether one start is possible, and its log density not absurdly worse than another's."""
+    return density > -math.inf and density >= best - 1e3 - 3 * abs(best)

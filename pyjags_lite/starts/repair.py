@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from ..errors import ModelError
-from ..expr import evaluate, where
+from ..expr import Expr, evaluate
 from ..graph import faults
 from ..graph.nodes import Nodes, Role
 from ..kernels.emit import OccasionalProgram
@@ -17,12 +15,13 @@ from ..native.driver import Driver, Floats
 from ..native.elementary import exp as staged_exp
 from ..native.external import random, uniform
 from ..plates.steps import Stage
-from ..posterior.constraints import Equation
 from ..posterior.density import Posterior
-from ..samplers.single_site.blankets import Blankets, refresh, run
-from ..samplers.single_site.directions import PLAIN, Walker, lines_for, put_back, score_at, take_up
+from ..samplers.single_site.blankets import refresh, run
+from ..samplers.single_site.directions import PLAIN, Walker, put_back, score_at, take_up
+from .softened import Softened
 
-_MOST_ROUNDS, _MOST_CYCLES = 6000, 1e10
+_FEW_ROUNDS, _MOST_ROUNDS, _MOST_CYCLES = 200, 6000, 1e10
+_PATIENCE = 8  # rounds, after which the terms that are still impossible count for more
 _COUNTS_FIRST = 10  # rounds in which only discrete unknowns move
 
 
@@ -52,32 +51,44 @@ def _mend(s: _Search, attempt: Value) -> Value:
             s.home[move] = select(s.home[move] != s.home[move], here, s.home[move])
             score_at(walker, move, select(whole, count, line.start + step))
             after = run(blankets, blankets.runs, blankets.terms[move], blankets.first[move + 1])
-            # A continuous node that wandered freely on ties would soon be too far away to come back.
-            strays = ~whole & ((attempt < 300) | (abs(here + step - s.home[move]) > 4.0))
+            # A node that wandered freely on ties would soon be too far away to come back.
+            drifts = (attempt < 300) | (abs(here + step - s.home[move]) > 4.0)
+            strays = select(whole, abs(count) > 10.0 + 0.01 * attempt, drifts)
             with when((after < before) | ((after == before) & strays)):
                 put_back(walker, move)
     return broken.value
 
 
-class Repairer:
-    def __init__(self, posterior: Posterior, equations: list[Equation], density: OccasionalProgram) -> None:
-        self._posterior, self._space, self._equations, self._density = posterior, posterior.space, equations, density
-        self._blankets: dict[bytes, Blankets] = {}
+def mend(softened: Softened, state: np.ndarray, rng: np.random.Generator, briefly: bool) -> None:
+    """Search until no term is impossible, or the rounds run out."""
+    once = _mend(_Search(softened.walker))
+    softened.weigh(state, 0.0, 0.0)
+    for attempt in range(int(min(_FEW_ROUNDS if briefly else _MOST_ROUNDS, 30 + _MOST_CYCLES / softened.cycles))):
+        if not once(state, rng, attempt) and attempt >= _COUNTS_FIRST:
+            break
+        if attempt % _PATIENCE == _PATIENCE - 1:
+            softened.insist(state)
 
-    def repair(self, state: np.ndarray, pinned: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        posterior, first, key = self._posterior, state.copy(), pinned.tobytes()
-        if (lines := lines_for(posterior, posterior.unknowns[~pinned], self._equations)).count:
-            if key not in self._blankets:
-                faulty = [(x.rows, where(abs(x.outputs[0].value) < math.inf, 0.0, -1.0)) for x in posterior.written]
-                sums = [Stage.summing(rows, value) for rows, value in faulty if not value.constant]
-                self._blankets[key] = Blankets(Fuser(self._space, optimise=False).arrange([], sums), lines.cells)
-            mend, state = _mend(_Search(Walker(lines, self._blankets[key]))), self._space.state(state)
-            for attempt in range(int(min(_MOST_ROUNDS, 30 + _MOST_CYCLES / self._blankets[key].cost.sum()))):
-                if not mend(state, rng, attempt) and attempt >= _COUNTS_FIRST:
-                    break
-            if abs(self._density(state)) < math.inf:
-                return state
-        raise self.explain(first, pinned, state)
+
+class Faults:
+    """What is impossible in a state."""
+
+    def __init__(self, posterior: Posterior) -> None:
+        self._posterior, self._space = posterior, posterior.space
+
+    def _updated(self, tests: list[tuple[Nodes, Expr]], state: np.ndarray) -> np.ndarray:
+        """The state, with all that the tests read."""
+        reads = [x for nodes, passes in tests for x in (*nodes.reads, *Stage.summing(nodes.rows, passes).reads)]
+        program = Fuser(self._space, optimise=False).computing(reads)
+        OccasionalProgram(program)(state := self._space.state(state))
+        return state
+
+    def impossible(self, state: np.ndarray) -> np.ndarray:
+        """For each unknown, whether its own prior rules out its value."""
+        tests = [(nodes, passes) for nodes in self._posterior.plates for _, passes in faults.tests(nodes)]
+        state = self._updated(tests, state)
+        broken = [nodes.addresses[evaluate([passes], state, nodes.rows)[0] == 0].ravel() for nodes, passes in tests]
+        return self._space.marks(*broken)[self._posterior.unknowns]
 
     def explain(self, state: np.ndarray, pinned: np.ndarray, searched: np.ndarray | None = None) -> ModelError:
         """The first fault that the search could not mend, as it stood at the typical start."""
@@ -93,12 +104,8 @@ class Repairer:
             for test in tests
             if not test[0].distribution.observable or any(x.statement is test[0].statement for x in graph.informative)
         ]
-        program = Fuser(self._space, optimise=False).computing(
-            [x for nodes, _, passes in tests for x in (*nodes.reads, *Stage.summing(nodes.rows, passes).reads)]
-        )
-        states = [self._space.state(x) for x in (state, state if searched is None else searched)]
-        for each in states:
-            OccasionalProgram(program)(each)
+        read = [(nodes, passes) for nodes, _, passes in tests]
+        states = [self._updated(read, x) for x in (state, state if searched is None else searched)]
         hint = "No valid starting values were found. If the model and data are right, give initial values for "
         for both in (True, False):
             for nodes, rule, passes in tests:

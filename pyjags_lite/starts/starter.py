@@ -7,9 +7,16 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ..posterior.typical import comparable
 from ..samplers.analysis import Analysis
+from ..samplers.single_site.directions import lines_for
+from .counts import fit_counts, fit_parameters, has_counts
 from .inits import given_values
-from .repair import Repairer
+from .repair import Faults, mend
+from .softened import Softened
+
+# A start whose log density is above this for each node is close enough to the data that its counts need no search.
+_CLOSE = -4.0
 
 
 class Starter:
@@ -17,7 +24,8 @@ class Starter:
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._posterior, self._typical = analysis, analysis.posterior, analysis.typical
-        self._repairer = Repairer(self._posterior.natural, analysis.equations, self._typical.density)
+        self._natural, self._softened = self._posterior.natural, dict[bytes, Softened]()
+        self._faults, self._has_counts = Faults(self._natural), has_counts(self._natural)
 
     def states(self, inits: Sequence[Mapping[str, np.ndarray]], rng: np.random.Generator) -> list[np.ndarray]:
         """A state with a finite density for each chain."""
@@ -27,14 +35,74 @@ class Starter:
         phase = rng.random(len(natural.unknowns))
         for k, values in enumerate(checked[id(each)] for each in inits):
             pinned = ~np.isnan(values)
-            state, log_density = self._typical.state(2 * ((phase + k / len(inits)) % 1) - 1, values)
-            if math.isnan(log_density):
-                raise self._repairer.explain(state, pinned)
-            if log_density == -math.inf:
-                state = self._repairer.repair(state, pinned, rng)
-            state = self._posterior.carry(state)
+            state = self._posterior.carry(self._start(2 * ((phase + k / len(inits)) % 1) - 1, values, rng))
             if (modes := self._analysis.modes) and not (pinned & ~natural.space.whole[natural.unknowns]).any():
                 with np.errstate(all="ignore"):
                     modes.place(state := natural.space.state(state), k, rng)
             states.append(state)
         return states
+
+    def _start(self, jitter: np.ndarray, given: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        natural, pinned = self._natural, ~np.isnan(given)
+        plain, density = self._typical.state(jitter, given)
+        if math.isnan(density):
+            raise self._faults.explain(plain, pinned)
+        discrete = natural.space.whole[natural.unknowns] & ~pinned
+        counts = self._has_counts and bool(discrete.any())
+        least = _CLOSE * sum(nodes.addresses.size for nodes in natural.graph.informative) if counts else -math.inf
+        origins = [plain]
+        if discrete.any():
+            # The states of single units are often tied to each other, and then only the shared ones are spread.
+            for everything in (True,) if counts else (True, False):
+                chosen = discrete if everything else natural.shared[natural.unknowns]
+                state, varied = self._typical.varied(plain, jitter * chosen)
+                if varied > least and comparable(varied, density):
+                    return state
+            if counts:  # from below, since a count that is too large drags all the later ones with it
+                state, varied = self._typical.varied(plain, jitter, most=3.0)
+            origins = origins if math.isnan(varied) else [state, plain]
+        if density > -math.inf and not counts:
+            return plain
+        for origin in origins:
+            state = self._searched(
+                origin.copy(), jitter, pinned, counts, rng, density > -math.inf or origin is not plain
+            )
+            if self._possible(state):
+                return state
+            if density > -math.inf:
+                return plain
+        raise self._faults.explain(plain, pinned, state)
+
+    def _possible(self, state: np.ndarray) -> bool:
+        return abs(self._typical.density(state)) < math.inf
+
+    def _searched(
+        self,
+        state: np.ndarray,
+        jitter: np.ndarray,
+        pinned: np.ndarray,
+        counts: bool,
+        rng: np.random.Generator,
+        briefly: bool,
+    ) -> np.ndarray:
+        """The best state that moves of the unknowns that are not pinned lead to. It may still be impossible."""
+        natural, space, key = self._natural, self._natural.space, pinned.tobytes()
+        if key not in self._softened:
+            if not (lines := lines_for(natural, natural.unknowns[~pinned], self._analysis.equations)).count:
+                return state
+            self._softened[key] = Softened(natural, lines, counts)
+        softened, state = self._softened[key], space.state(state)
+        if counts:
+            fit_counts(softened, state, rng)
+        mend(softened, state, rng, briefly=True)
+        if not self._possible(state):
+            # Nodes that were placed under invalid parameters are placed again, now that those are mended.
+            if (again := self._faults.impossible(state) & ~pinned & ~space.whole[natural.unknowns]).any():
+                placed, density = self._typical.state(jitter, np.where(again, np.nan, state[natural.unknowns]))
+                state = state if math.isnan(density) else space.state(placed)
+            mend(softened, state, rng, briefly)
+        if counts and self._possible(fitted := state.copy()):
+            fit_counts(softened, fitted, rng)
+            fit_parameters(softened, fitted, rng)
+            return fitted if self._possible(fitted) else state
+        return state
