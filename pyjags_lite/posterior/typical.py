@@ -65,7 +65,7 @@ class Typical:
     def __init__(self, posterior: Posterior, equations: list[Equation]) -> None:
         self._posterior, self._space, self._equations = posterior, posterior.space, equations
         self._jitter, self._given = self._space.allocate(2 * len(posterior.unknowns)).reshape(2, -1)
-        self._largest, self._slack, self._most = self._space.allocate(3).reshape(3, 1)
+        self._largest, self._slack, self._fewest, self._most = self._space.allocate(4).reshape(4, 1)
         self._whole = self._space.whole[posterior.unknowns]
         stages, first = [], 0
         for nodes in posterior.plates:
@@ -98,8 +98,9 @@ class Typical:
         # Invalid parameters must not spread NaN to every descendant, or no single change could mend anything.
         value = where(abs(value) < math.inf, value, minimum(maximum(0.0, low + 0.5), high))
         if distribution.support.whole:
-            value = floor(value if distribution.support.lower == 1 else minimum(value, low + load(self._most)))
-            return _spread_out(nodes, value, low, high, jitter)
+            if distribution.support.lower == 0 and distribution.support.upper != 1:
+                value = minimum(maximum(value, load(self._fewest)), minimum(high, low + load(self._most)))
+            return _spread_out(nodes, floor(value), low, high, jitter)
         capped = minimum(value, low + load(self._largest))
         vague = nodes.log_density(capped) > nodes.log_density(value) - load(self._slack)
         value = where((low >= 0.0) & (low < 1.0) & vague, capped, value)
@@ -127,7 +128,8 @@ class Typical:
         """
         state, tried = self._space.state(), list[tuple[float, np.ndarray]]()
         plausible = -1e3 - 100.0 * sum(nodes.rows for nodes in self._posterior.graph.informative)
-        state[self._given], state[self._most], jitter = given, math.inf, jitter * ~self._whole
+        state[self._given], jitter = given, jitter * ~self._whole
+        state[self._fewest], state[self._most] = 0.0, math.inf
         kept = np.concatenate([self._posterior.unknowns, self._jitter, self._largest, self._slack])
         for slack, (amount, largest) in product((_SLACK, math.inf), _ATTEMPTS):
             state[self._jitter], state[self._largest], state[self._slack] = amount * jitter, largest, slack
@@ -141,10 +143,15 @@ class Typical:
         density, state[kept] = good[0]
         return state, density
 
-    def varied(self, state: np.ndarray, jitter: np.ndarray, most: float = math.inf) -> tuple[np.ndarray, float]:
-        """A typical `state` with jitter for its discrete unknowns, and counts within about `most` of their least."""
+    def varied(
+        self, state: np.ndarray, jitter: np.ndarray, fewest: float = 0.0, most: float = math.inf
+    ) -> tuple[np.ndarray, float]:
+        """A typical `state` with jitter for its discrete unknowns.
+
+        Counts are about `fewest` or more where their bounds allow it, and at most about `most` above their least.
+        """
         state = state.copy()
-        state[self._jitter[self._whole]], state[self._most] = jitter[self._whole], most
+        state[self._jitter[self._whole]], state[self._fewest], state[self._most] = jitter[self._whole], fewest, most
         return state, self._placed(state)
 
 

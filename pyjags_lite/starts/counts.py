@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..graph.nodes import Role
 from ..native.builder import Value, Variable, intrinsic, larger, loop, select, when
 from ..native.driver import Driver, Fields
 from ..native.elementary import exp, log
@@ -28,6 +29,13 @@ def has_counts(posterior: Posterior) -> bool:
         x for x in posterior.plates if x.distribution.support.whole and x.distribution.support.lower != 1
     )
     return bool((space.upper[counts] >= space.lower[counts] + _FEW_VALUES).any())
+
+
+def largest_count(posterior: Posterior) -> float:
+    """The largest whole number that is observed."""
+    space, observed = posterior.space, posterior.graph.with_role(Role.OBSERVED)
+    values = [space.values[x.addresses[space.known[x.addresses]]] for x in observed]
+    return max((float(x[x % 1 == 0].max(initial=0.0)) for x in values), default=0.0)
 
 
 @Driver

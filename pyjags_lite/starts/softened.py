@@ -16,7 +16,7 @@ from ..samplers.single_site.directions import Lines, Walker
 
 _RULES = ("require", "check")
 _PENALTY = 2.0**14  # of one impossible term: more than any possible one costs once it is flattened
-_WIDEST_GAP = 1e5  # so that the square of one gap cannot round away the others
+_WIDEST_GAP = 1e9  # so that one gap cannot round away the others
 
 
 def _gap(nodes: Nodes, term: Expr) -> Expr:
@@ -35,7 +35,7 @@ def _gap(nodes: Nodes, term: Expr) -> Expr:
 class Softened:
     """Moves along `lines`, scored with a penalty for each impossible term and, if `weighted`, by the possible ones.
 
-    The penalty grows as the square of a rule's gap, so it pays to pass part of a gap on to a neighbour with room.
+    The penalty grows with the gap by which a rule fails, so a move that narrows it is a gain.
     """
 
     def __init__(self, posterior: Posterior, lines: Lines, weighted: bool) -> None:
@@ -47,7 +47,7 @@ class Softened:
             for stage in (x for x in stages if not (x.outputs[0].value.constant and x.outputs[0].value.finite)):
                 term, fit = stage.outputs[0].value, const(0.0)
                 gap = _gap(nodes, term) if stage.rows == nodes.rows or term.op in _RULES else const(0.0)
-                penalty = _PENALTY * (1.0 + gap * (1.0 + gap))
+                penalty = _PENALTY * (1.0 + gap)
                 if weighted:
                     self._watched.append((term, cells := posterior.space.allocate(stage.rows)))
                     penalty *= load(cells)

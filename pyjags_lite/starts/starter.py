@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
 from ..posterior.typical import comparable
 from ..samplers.analysis import Analysis
 from ..samplers.single_site.directions import lines_for
-from .counts import fit_counts, fit_parameters, has_counts
+from .counts import fit_counts, fit_parameters, has_counts, largest_count
 from .inits import given_values
 from .repair import Faults, mend
 from .softened import Softened
@@ -58,20 +59,22 @@ class Starter:
                 state, varied = self._typical.varied(plain, jitter * chosen)
                 if varied > least and comparable(varied, density):
                     return state
-            if counts:  # from below, since a count that is too large drags all the later ones with it
-                state, varied = self._typical.varied(plain, jitter, most=3.0)
-            origins = origins if math.isnan(varied) else [state, plain]
+            origins = origins if counts or math.isnan(varied) else [state, plain]
         if density > -math.inf and not counts:
             return plain
-        for origin in origins:
-            state = self._searched(
-                origin.copy(), jitter, pinned, counts, rng, density > -math.inf or origin is not plain
-            )
-            if self._possible(state):
-                return state
-            if density > -math.inf:
+        for origin in chain(self._for_counts(plain, jitter) if counts else (), origins):
+            if origin is plain and density > -math.inf:
                 return plain
+            if self._possible(state := self._searched(origin.copy(), jitter, pinned, counts, rng, origin is not plain)):
+                return state
         raise self._faults.explain(plain, pinned, state)
+
+    def _for_counts(self, plain: np.ndarray, jitter: np.ndarray) -> Iterator[np.ndarray]:
+        """Small counts first, since one too large drags later ones with it. Then large ones, which leave room."""
+        for limits in ({"most": 3.0}, {"fewest": 2.0 * largest_count(self._natural)}):
+            state, density = self._typical.varied(plain, jitter, **limits)
+            if not math.isnan(density):
+                yield state
 
     def _possible(self, state: np.ndarray) -> bool:
         return abs(self._typical.density(state)) < math.inf
