@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from ..diagnostics import Targets
 from ..engine.monitor import default_names
 from ..engine.record import Request
 from ..errors import ModelError, did_you_mean
@@ -45,6 +46,13 @@ def seconds(name: str, value: Any) -> float:
 
 def deadline(max_time: Any) -> float:
     return math.inf if max_time is None else time.monotonic() + seconds("max_time", max_time)
+
+
+def targets(ess: Any, rhat: Any) -> Targets:
+    for name, value, least in (("target_ess", ess, 0), ("target_rhat", rhat, 1)):
+        if isinstance(value, bool) or not isinstance(value, numbers.Real) or not least < float(value) < math.inf:
+            raise ModelError(f"{name} must be a finite number above {least}, not {_shown(value)}.")
+    return Targets(float(ess), float(rhat))
 
 
 def flag(name: str, value: Any) -> bool:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..diagnostics import MAX_RHAT, MIN_ESS, Targets
 from ..engine.recipe import Recipe, digest
 from ..errors import ModelError
 from ..storage import archive
 from ..storage.drawfile import DrawFile
+from . import arguments
 from .saved import Contents
 from .writing import MODEL_FILE, STATE_FILE, Entries, model_entries
 
@@ -36,6 +38,12 @@ class Checkpoint:
             self.found = Contents.of(folder) if (folder / STATE_FILE).exists() else None
 
     @staticmethod
+    def asked_for(folder: Any, every: Any) -> AbstractContextManager[Checkpoint | None]:
+        """From the arguments `checkpoint` and `checkpoint_every`."""
+        every = None if every is None else arguments.seconds("checkpoint_every", every)
+        return nullcontext() if folder is None else Checkpoint.at(Path(arguments.path("checkpoint", folder)), every)
+
+    @staticmethod
     @contextmanager
     def at(folder: Path, every: float | None) -> Iterator[Checkpoint]:
         from filelock import FileLock, Timeout
@@ -55,9 +63,9 @@ class Checkpoint:
         finally:
             lock.release()
 
-    def adopt(self, recipe: Recipe, settings: dict[str, Any]) -> None:
+    def adopt(self, recipe: Recipe, settings: dict[str, Any], targets: Targets) -> None:
         """Take the folder for this call, unless another call made it."""
-        self._settings = json.loads(json.dumps(settings))
+        self._settings = json.loads(json.dumps(settings)) | {"target_ess": targets.ess, "target_rhat": targets.rhat}
         if not self.found:
             with archive.writing_to(self.folder):
                 archive.write(self.folder / MODEL_FILE, model_entries(recipe))
@@ -68,7 +76,8 @@ class Checkpoint:
         for name in sorted({*old.data, *recipe.data}):
             if len({digest({name: data[name]}) if name in data else "" for data in (old.data, recipe.data)}) > 1:
                 differences.append(f"{name} differs in the data")
-        before = old_settings | {name: getattr(old, name) for name in ("dialect", "sampler", "seed")}
+        before = {"target_ess": MIN_ESS, "target_rhat": MAX_RHAT} | old_settings
+        before |= {name: getattr(old, name) for name in ("dialect", "sampler", "seed")}
         now = self._settings | {name: getattr(recipe, name) for name in ("dialect", "sampler", "seed")}
         differences += [
             "the initial values differ" if name == "inits" else f"{name} was {before.get(name)!r} and is now {value!r}"
@@ -86,12 +95,14 @@ class Checkpoint:
     def due(self) -> bool:
         return time.monotonic() >= self._next
 
-    def new_draws(self, origin: int, shape: tuple[int, int, int]) -> np.ndarray:
+    def new_draws(self, origin: int, shape: tuple[int, int, int], end: int | None = None) -> np.ndarray:
+        """A run that is lengthened names its `end` too, since its old file must last until the next save."""
+        name = _DRAW_FILES.replace("*", f"{origin}-{end}" if end else str(origin))
         with archive.writing_to(self.folder):
-            self.draws = DrawFile.create(self.folder / _DRAW_FILES.replace("*", str(origin)), shape)
+            self.draws = DrawFile.create(self.folder / name, shape)
         return self.draws.values
 
-    def save(self, stage: dict[str, int], entries: Entries, filled: list[int] | None) -> None:
+    def save(self, stage: dict[str, Any], entries: Entries, filled: list[int] | None) -> None:
         """`filled` are each chain's draws, or None in warm-up."""
         about: dict[str, Any] = {"settings": self._settings, "stage": stage}
         with archive.writing_to(self.folder):

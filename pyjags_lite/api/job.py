@@ -1,52 +1,35 @@
-"""The course of one `jags()` call: warm up, sample, and in an automatic run go round again until converged."""
+"""The course of a run: warm up, sample, and if it is automatic, go on until it has converged."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import asdict, replace
 
 import numpy as np
 
-from ..engine.record import Record, Request
-from ..engine.resume import resume, warmed_up
+from ..diagnostics import Targets
+from ..diagnostics.outlook import Outlook
+from ..engine.record import Record, Request, width
+from ..engine.resume import resume, warm_up_step, warmed_up
 from ..engine.runner import Runner
 from ..engine.snapshot import Snapshot, snapshot, thawed
 from ..errors import ModelError
 from ..results import Fit
-from ..samplers.options import LEAST_WARM_UP, WARM_UP_STEP
+from ..samplers.options import LEAST_WARM_UP, NOTICEABLE
 from ..storage import archive, memory
 from ..storage.drawfile import check_room
-from . import arguments
 from .checkpoint import Checkpoint
-from .model import Model
-from .run import CompletedRun, attaching_partial_fit
+from .lengths import KEPT, Lengths
+from .run import CompletedRun, HasEnsemble, attaching_partial_fit
 from .writing import chain_entries, run_entries
 
-KEPT = 1000
-# No part of an automatic run grows beyond this, in iterations or in counted cycles a chain.
-MOST_ITERATIONS, MOST_CYCLES = 1_024_000, 6e10
-
-
-@dataclass(frozen=True)
-class Lengths:
-    """In iterations a chain. An automatic run starts from these."""
-
-    warm_up: int
-    sampling: int
-    thin: int
-    automatic: bool
-
-    @staticmethod
-    def of(n_iter: int | None, n_burnin: int | None, n_thin: int | None) -> Lengths:
-        n_burnin = None if n_burnin is None else arguments.whole("n_burnin", n_burnin, 0)
-        n_thin = None if n_thin is None else arguments.whole("n_thin", n_thin, 1)
-        if n_iter is None:
-            return Lengths(max(n_burnin or 0, LEAST_WARM_UP), KEPT * (n_thin or 1), n_thin or 1, True)
-        n_iter = arguments.whole("n_iter", n_iter, 1)
-        n_burnin = n_iter // 2 if n_burnin is None else n_burnin
-        if n_burnin >= n_iter:
-            hint = "n_iter counts the burn-in too, as in R2jags."
-            raise ModelError(f"n_burnin is {n_burnin:,}, which leaves none of the {n_iter:,} iterations.", hint=hint)
-        return Lengths(n_burnin, n_iter - n_burnin, n_thin or max(1, (n_iter - n_burnin) // KEPT), False)
+# The caps on a chain's sampling, which max_time lifts. Beyond PATIENCE cycles, its ESS must also be growing.
+MOST_ITERATIONS, MOST_CYCLES, PATIENCE = 16_384_000, 3e12, 6e10
+# Slow chains look hopeless at first. A run must have grown so many times before they are said to be apart, or stalled.
+_APART_AFTER, _STALLED_AFTER = 16, 256
+# Tuning again drops the draws, so they must be under an eighth of those needed, or spoilt and under a quarter.
+_NEGLIGIBLE, _SPOILT = 8, 4
+_DISAPPOINTMENT = 3  # warm-up's scores are noisy, but seldom this many times too high
 
 
 class Job:
@@ -56,19 +39,31 @@ class Job:
     """
 
     def __init__(
-        self, model: Model, runner: Runner, request: Request, lengths: Lengths, checkpoint: Checkpoint | None
+        self,
+        model: HasEnsemble,
+        runner: Runner,
+        request: Request,
+        lengths: Lengths,
+        checkpoint: Checkpoint | None,
+        targets: Targets,
+        begun: CompletedRun | None = None,
     ) -> None:
         self._model, self._runner, self._request, self._lengths = model, runner, request, lengths
-        self._checkpoint, self._tuned = checkpoint, list[Snapshot]()
+        self._checkpoint, self._targets, self._tuned = checkpoint, targets, list[Snapshot]()
         self._run: CompletedRun | None = None
         self._earlier: CompletedRun | None = None
-        self._shape = request.shape(model.ensemble.compiled, model.n_chains, lengths.sampling)
-        if not checkpoint:
-            memory.check(self._shape, lengths.thin)
-        elif checkpoint.found:
+        if checkpoint and checkpoint.found:
             self._resume(checkpoint)
+        elif begun:
+            self._run = begun
+            self._take_up(begun.ends)
+            self._lengthen(lengths)
         else:
-            check_room(checkpoint.folder, self._shape)
+            shape = request.shape(model.ensemble.compiled, len(runner.chains), lengths.sampling)
+            if checkpoint:
+                check_room(checkpoint.folder, shape)
+            else:
+                memory.check(shape, lengths.thin)
         runner.keeper = self
 
     def _resume(self, checkpoint: Checkpoint) -> None:
@@ -80,6 +75,10 @@ class Job:
             if found.has("run"):
                 checkpoint.draws = found.draw_file(writable=True)
                 self._run = found.run(self._model, checkpoint.draws.values)
+        self._run = self._run and replace(self._run, gave_up="")
+        self._take_up(ends)
+
+    def _take_up(self, ends: list[Snapshot]) -> None:
         chains, exact = resume(self._model.ensemble.recipe, ends)
         self._runner.chains[:] = chains
         if not exact:
@@ -93,10 +92,10 @@ class Job:
     def save(self) -> None:
         if not self._checkpoint:
             return
-        chains, lengths = self._runner.chains, self._lengths
+        chains = self._runner.chains
         run = self._run and self._run.reached(chains)
         entries = run_entries(run) if run else chain_entries("end", [snapshot(chain) for chain in chains])
-        stage = {"warm_up": lengths.warm_up, "sampling": lengths.sampling, "thin": lengths.thin}
+        stage = asdict(self._lengths)
         self._checkpoint.save(stage, entries | chain_entries("tuned", self._tuned), run.filled if run else None)
 
     def _so_far(self) -> CompletedRun | None:
@@ -104,22 +103,26 @@ class Job:
         runs = filter(None, [self._earlier, self._run and self._run.reached(self._runner.chains)])
         return max(runs, key=lambda run: run.rows * run.record.request.thin, default=None)
 
-    def finish(self) -> Fit:
+    def complete(self) -> CompletedRun:
+        """The run, with no look at whether it has converged."""
         with attaching_partial_fit(self._runner, self._so_far):
-            while not (fit := self._round()):
+            run = self._stretch()
+            self.save()
+        return run
+
+    def finish(self) -> Fit:
+        if not self._lengths.automatic:
+            return Fit(self.complete())
+        with attaching_partial_fit(self._runner, self._so_far):
+            while not (fit := self._look(self._stretch())):
                 pass
             self.save()
         return fit
 
-    def _round(self) -> Fit | None:
-        """The fit, if this round is the last."""
+    def _stretch(self) -> CompletedRun:
         run = self._run = self._run or self._warm_up()
         self._advance(run.record.origin + self._lengths.sampling, run.record)
-        fit = Fit(run.reached(self._runner.chains))
-        if not self._lengths.automatic or fit.converged or (growth := self._growth(fit)) == 1:
-            return fit
-        self._next_round(growth)
-        return None
+        return run.reached(self._runner.chains)
 
     def _advance(self, goal: int, record: Record | None = None) -> None:
         try:
@@ -131,38 +134,87 @@ class Job:
             raise
 
     def _warm_up(self) -> CompletedRun:
-        chains = self._runner.chains
+        chains, compiled = self._runner.chains, self._model.ensemble.compiled
         while True:
             self._advance(origin := self._lengths.warm_up)
-            if not self._lengths.automatic or origin >= self._affordable or all(map(warmed_up, chains)):
+            cycles = max(1.0, *(chain.cycles for chain in chains))
+            if not self._lengths.automatic or all(map(warmed_up, chains)):
                 break
-            self._lengths = replace(self._lengths, warm_up=origin + WARM_UP_STEP)
-        self._tuned = [snapshot(chain) for chain in chains if self._lengths.automatic]
+            if origin >= max(LEAST_WARM_UP, PATIENCE / cycles):
+                break
+            self._lengths = replace(self._lengths, warm_up=origin + warm_up_step(chains))
+        if self._lengths.automatic:
+            self._tuned = [snapshot(chain) for chain in chains]
+            self._lengths = self._lengths if self._lengths.looks else self._lengths.first_stretch(cycles)
         request = replace(self._request, thin=self._lengths.thin)
-        if not memory.fits(self._shape):
+        if not memory.fits(shape := request.shape(compiled, len(chains), self._lengths.sampling)):
             self._earlier = None
-        if self._checkpoint:
-            values = self._checkpoint.new_draws(origin, self._shape)
+        values = self._checkpoint.new_draws(origin, shape) if self._checkpoint else memory.allocate(shape, request.thin)
+        run = CompletedRun.begun(self._model, Record.blank(compiled, request, origin, values), chains)
+        return replace(run, targets=self._targets)
+
+    def _look(self, run: CompletedRun) -> Fit | None:
+        """The fit, if the run ends here. If not, the next stretch is made ready."""
+        values, fit = run.draws.values, Fit(run)
+        outlook = Outlook.of(values, self._targets)
+        if outlook.values is values:
+            fit.diagnostics = outlook.found
+        if run.dead_ends or (outlook.found.converged and fit.diagnostics.converged):
+            return fit
+        if outlook.found.converged:
+            outlook = Outlook.of_verdict(values, fit.diagnostics)
+        old, chains, ess = self._lengths, self._runner.chains, outlook.found.min_ess
+        spent = np.array([now.cycles - then.cycles for now, then in zip(run.ends, self._tuned, strict=True)])
+        settling = outlook.growth > _SPOILT and outlook.settling
+        longer = old.grown(1.0 if settling else outlook.growth, ess, self._targets, len(chains))
+        if reason := self._hopeless(outlook, spent.max()) or self._capped(outlook, spent.max(), longer):
+            self._run = replace(run, gave_up=reason)
+            return Fit(self._run)
+        if not self._checkpoint and not memory.fits((len(chains), longer.rows, values.shape[2])):
+            longer = longer.thinned_to(KEPT)
+        promised = np.dot(spent, [chain.rate for chain in chains])
+        if settling or (outlook.growth > _NEGLIGIBLE and not promised < _DISAPPOINTMENT * ess):
+            self._tune_again(longer)
         else:
-            values = memory.allocate(self._shape, request.thin)
-        return CompletedRun.begun(
-            self._model, Record.blank(self._model.ensemble.compiled, request, origin, values), chains
-        )
+            self._lengthen(longer)
+        if self._runner.progress:
+            self._runner.progress.expected = self._lengths.warm_up + int(outlook.growth * old.sampling)
+        return None
 
-    @property
-    def _affordable(self) -> float:
-        """The iterations that the cap on counted work allows."""
-        return MOST_CYCLES / max(1.0, *(chain.cycles for chain in self._runner.chains))
+    def _hopeless(self, outlook: Outlook, spent: float) -> str:
+        """Why no longer run would do, if that is plain. Until a run is noticeable, it may as well go on."""
+        lengths = self._lengths
+        if spent < NOTICEABLE and lengths.sampling < _STALLED_AFTER * KEPT:
+            return ""
+        if lengths.least_ess_when(_APART_AFTER) >= 0 and outlook.apart:
+            return "The run stopped early, because each chain keeps to a place of its own and they will never agree."
+        if lengths.least_ess_when(_STALLED_AFTER) >= 0 and outlook.found.min_ess < 2 * min(x for _, x in lengths.looks):
+            return f"The run stopped early, because {lengths.sampling:,} iterations have not made the ESS grow."
+        return ""
 
-    def _growth(self, fit: Fit) -> int:
-        """How many times longer the next round is: doubled, twice if once would clearly not do, within the caps."""
-        room = 0 if fit.run.dead_ends else min(MOST_ITERATIONS, self._affordable) / self._lengths.sampling
-        return 4 if room >= 4 and np.max(fit.diagnostics.shortfall) > 2 else 2 if room >= 2 else 1
+    def _capped(self, outlook: Outlook, spent: float, longer: Lengths) -> str:
+        """The cap's words, if it is met. It never shortens a stretch, so lifting it changes none of the draws."""
+        flat = outlook.found.min_ess <= self._lengths.least_ess_when(4)
+        too_costly = spent > PATIENCE and (flat or spent * outlook.growth > MOST_CYCLES)
+        if self._runner.deadline < math.inf or not (too_costly or longer.sampling > MOST_ITERATIONS):
+            return ""
+        return f"The run hit its cap on work after {self._lengths.sampling:,} iterations; max_time lifts the cap."
 
-    def _next_round(self, growth: int) -> None:
-        """The draws so far become burn-in, and tuning carries on for an eighth of the new length."""
-        chains, old = self._runner.chains, self._lengths
-        earlier, warm_up = self._so_far(), chains[0].iteration + growth * old.sampling // 8
+    def _lengthen(self, longer: Lengths) -> None:
+        """Keep the draws, in a record with room for more."""
+        assert self._run
+        old, reached = self._run.record, max(self._runner.iterations)
+        end = max(reached, old.origin + longer.sampling)
+        shape = len(old.values), (end - old.origin) // longer.thin, width(old.variables)
+        kept = self._checkpoint
+        values = kept.new_draws(old.origin, shape, end) if kept else memory.allocate(shape, longer.thin)
+        record = old.moved_to(values, longer.thin, reached)
+        self._run, self._lengths, self._earlier = replace(self._run, record=record), longer, None
+
+    def _tune_again(self, longer: Lengths) -> None:
+        """The draws so far become burn-in, and tuning carries on for half as long as they took."""
+        chains = self._runner.chains
+        earlier, warm_up = self._so_far(), chains[0].iteration + self._lengths.sampling // 2
         self._earlier, self._run = earlier, None
         chains[:] = [thawed(chain, tuned) for chain, tuned in zip(chains, self._tuned, strict=True)]
-        self._lengths, self._tuned = Lengths(warm_up, growth * old.sampling, growth * old.thin, True), []
+        self._lengths, self._tuned = replace(longer, warm_up=warm_up), []

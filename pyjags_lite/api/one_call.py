@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import nullcontext
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
+from ..diagnostics import MAX_RHAT, MIN_ESS
 from ..engine.monitor import DEVIANCE, has_deviance
 from ..engine.recipe import digest
 from ..results import Fit
 from ..scoring.observations import observations
 from . import arguments
 from .checkpoint import Checkpoint
-from .job import Job, Lengths
+from .job import Job
+from .lengths import Lengths
 from .model import Model, Names
 
 
@@ -29,6 +29,8 @@ def jags(
     n_iter: int | None = None,
     n_burnin: int | None = None,
     n_thin: int | None = None,
+    target_ess: float = MIN_ESS,
+    target_rhat: float = MAX_RHAT,
     seed: int | None = None,
     n_jobs: int | None = None,
     sampler: str | Mapping[str, str] = "auto",
@@ -44,7 +46,8 @@ def jags(
 ) -> Fit:
     """Fit a model, given as its text or the path of its file.
 
-    `n_iter` counts the burn-in too. Without it, the run goes on until the saved nodes have converged, up to a cap.
+    `n_iter` counts the burn-in too. Without it, the run goes on until the saved nodes have reached `target_ess` and
+    `target_rhat`, or plainly never will, or it meets a cap on its work, which `max_time` lifts.
     A run that has not converged emits a `ConvergenceWarning`, unless `warn` is false. Whatever ends a run early, be it
     Ctrl-C or `max_time`, raises an exception whose `fit` holds the draws so far. With `checkpoint`, the same call
     carries on.
@@ -55,9 +58,8 @@ def jags(
     """
     deadline, lengths = arguments.deadline(max_time), Lengths.of(n_iter, n_burnin, n_thin)
     dic, warn, executor = arguments.flag("dic", dic), arguments.flag("warn", warn), arguments.executor(executor)
-    every = None if checkpoint_every is None else arguments.seconds("checkpoint_every", checkpoint_every)
-    folder = None if checkpoint is None else Path(arguments.path("checkpoint", checkpoint))
-    with Checkpoint.at(folder, every) if folder else nullcontext() as kept:
+    targets = arguments.targets(target_ess, target_rhat)
+    with Checkpoint.asked_for(checkpoint, checkpoint_every) as kept:
         if kept and kept.found and seed is None:
             seed = kept.found.about("model")["seed"]
         built = Model(model, data, inits, n_chains, seed, n_jobs, sampler, progress, dialect=dialect)
@@ -73,10 +75,9 @@ def jags(
             settings = {"n_chains": built.n_chains, "n_iter": n_iter, "n_burnin": n_burnin, "n_thin": n_thin}
             settings = {name: value if value is None else int(value) for name, value in settings.items()}
             saved = {"parameters_to_save": sorted(request.names), "running": sorted(request.running), "inits": starts}
-            kept.adopt(built.ensemble.recipe, {**settings, **saved})
-        fit = Job(
-            built, built.ensemble.runner(built.ensemble.chains, deadline, executor), request, lengths, kept
-        ).finish()
+            kept.adopt(built.ensemble.recipe, {**settings, **saved}, targets)
+        runner = built.ensemble.runner(built.ensemble.chains, deadline, executor)
+        fit = Job(built, runner, request, lengths, kept, targets).finish()
     if warn:
         fit.warn_unless_converged()
     return fit

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ..diagnostics import USUAL_TARGETS, Targets
 from ..draws import Draws, Saved
 from ..engine import pointwise
 from ..engine.chain import Chain
@@ -21,7 +22,6 @@ from ..engine.monitor import DEVIANCE
 from ..engine.recipe import Purpose, stream
 from ..engine.record import Record, width
 from ..engine.replay import unknowns_in_blocks
-from ..engine.resume import resume
 from ..engine.runner import Runner
 from ..engine.sampler_stats import Tally
 from ..engine.snapshot import Snapshot, snapshot
@@ -32,7 +32,6 @@ from ..results.selection import listed
 from ..results.sims import shaped
 from ..storage import memory
 from ..syntax import parse
-from . import arguments
 from .scoring import RunScoring
 from .writing import save
 
@@ -78,6 +77,8 @@ class CompletedRun:
     ends: list[Snapshot]
     counted: Tally = field(default_factory=Tally)
     caveats: dict[str, list[str]] | None = None  # of the DIC, as saved, so that printing builds nothing
+    targets: Targets = USUAL_TARGETS
+    gave_up: str = ""  # why an automatic run ended short of its targets, in words
 
     @staticmethod
     def begun(model: HasEnsemble, record: Record, chains: Sequence[Chain]) -> CompletedRun:
@@ -150,18 +151,10 @@ class CompletedRun:
         moments = Draws(np.array([self.record.pooled()]), self.record.averaged)
         return {x.name: tuple(shaped(x, moments.values[0, :, part])) for x, part in moments.columns()}
 
-    def extend(self, n_iter: int) -> CompletedRun:
-        old, iterations = self.record, [end.iteration for end in self.ends]
-        goal, filled = min(iterations) + arguments.whole("n_iter", n_iter, 1), max(self.filled)
-        values = memory.allocate((len(iterations), max(old.rows(goal), filled), width(old.variables)), old.request.thin)
-        values[:, :filled] = old.values[:, :filled]
-        chains, exact = resume(self.model.ensemble.recipe, self.ends)
-        run = replace(self, record=replace(old, values=values, moments=old.moments.copy()))
-        run = run if exact else run.tuned_again(chains)
-        runner = self.model.ensemble.runner(chains)
-        with attaching_partial_fit(runner, lambda: run.reached(chains)):
-            runner.advance(goal, run.record)
-        return run.reached(chains)
+    def extend(self, n_iter: int, **options: Any) -> CompletedRun:
+        from .updating import extended  # it reads checkpoints, which hold runs
+
+        return extended(self, n_iter, **options)
 
     def unknowns(self, addresses: np.ndarray, columns: int) -> Iterator[np.ndarray]:
         """In blocks of draws, small enough to work out so many columns for each."""

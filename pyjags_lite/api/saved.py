@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..diagnostics import Targets
 from ..draws import Saved
 from ..engine.ensemble import Ensemble
 from ..engine.monitor import DEVIANCE, JAGS_DEVIANCE
@@ -23,7 +24,7 @@ from ..storage import archive
 from ..storage.drawfile import DrawFile
 from . import arguments
 from .model import Model
-from .run import CompletedRun
+from .run import CompletedRun, HasEnsemble
 from .writing import FORMAT, MODEL_FILE, STATE_FILE
 
 
@@ -67,7 +68,7 @@ class Contents:
         about = self.about("checkpoint")
         return DrawFile.open(self.path / Path(about["draws"]).name, self.about("run")["rows"], about["crc32"], writable)
 
-    def run(self, model: Model, values: np.ndarray) -> CompletedRun:
+    def run(self, model: HasEnsemble, values: np.ndarray) -> CompletedRun:
         about, ends = self.about("run"), self.chains("end")
         variables, averaged = (
             tuple(Saved(x["name"], tuple(x["shape"]), self.arrays[f"{kind}/{x['name']}"]) for x in about[kind])
@@ -75,12 +76,13 @@ class Contents:
         )
         as_jags = {} if about.get("deviance_has_censored") else {DEVIANCE: JAGS_DEVIANCE}
         request = Request(tuple(as_jags.get(x, x) for x in about["names"]), tuple(about["running"]), about["thin"])
-        record = Record(request, variables, averaged, about["n_burnin"], values, self.arrays["moments"])
+        finer = tuple((until, thin) for until, thin in about.get("finer", ()))
+        record = Record(request, variables, averaged, about["n_burnin"], values, self.arrays["moments"], finer)
         starts = self.chains("start") if self.has("start") else None
         run = CompletedRun(model, record, starts, ends, ends, Tally(**about["counts"]), about.get("caveats"))
         if values.shape[::2] != (len(ends), width(variables)) or max(run.filled) > values.shape[1]:
             raise ValueError("its draws are not of the size that it states")
-        return run
+        return replace(run, targets=Targets(**about.get("targets", {})), gave_up=about.get("gave_up", ""))
 
 
 def load(path: str | PathLike[str]) -> Fit:

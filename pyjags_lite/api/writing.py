@@ -50,6 +50,7 @@ def run_entries(run: CompletedRun) -> Entries:
     record = run.record
     entries: Entries = {"moments": record.moments}
     about = asdict(record.request) | {"version": __version__, "n_burnin": record.origin, "rows": run.filled}
+    about |= {"finer": record.finer, "targets": asdict(run.targets), "gave_up": run.gave_up}
     for kind, variables in (("variables", record.variables), ("averaged", record.averaged)):
         about[kind] = [{"name": saved.name, "shape": saved.shape} for saved in variables]
         entries |= {f"{kind}/{saved.name}": saved.cells for saved in variables}

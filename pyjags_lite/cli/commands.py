@@ -86,6 +86,8 @@ def main() -> None:
 @click.option("--n-iter", type=POSITIVE, help="Iterations a chain, burn-in included. Default: until converged.")
 @click.option("--n-burnin", type=COUNT, help="Iterations to tune on and discard. Default: half of --n-iter.")
 @click.option("--n-thin", type=POSITIVE, help="Keep one draw in so many. Default: about 1,000 draws a chain.")
+@click.option("--target-ess", type=float, default=400, help="The ESS that every saved node needs. Default: 400.")
+@click.option("--target-rhat", type=float, default=1.01, help="The R-hat that none may exceed. Default: 1.01.")
 @click.option("--seed", type=COUNT, help="The same seed gives the same draws. Without one, the seed drawn is printed.")
 @click.option("--n-jobs", type=POSITIVE, help="Threads. Default: one a chain, up to the number of cores.")
 @click.option("--executor", metavar="WHERE", help="Run chains in other `processes`, or at a Dask scheduler's address.")
@@ -109,8 +111,9 @@ def run(**options: Any) -> None:
     DATA may be CSV, Excel, JSON, NPZ, R dumps, .RData, .rds or WinBUGS lists and tables, and several files merge.
     A column's heading is its name in the model. An empty cell or NA is missing.
 
-    With no --n-iter, the run goes on until every saved node has R-hat <= 1.01 and an effective sample size of 400,
-    up to a cap. The last line says whether it got there. Ctrl-C, SIGTERM and --max-time keep the draws so far.
+    With no --n-iter, the run goes on until every saved node meets --target-rhat and --target-ess, or plainly never
+    will, or it meets a cap that --max-time lifts. The last line says which. Ctrl-C, SIGTERM and --max-time keep the
+    draws so far.
 
     Exit status: 0 finished, 1 a fault in the input, 2 wrong usage, 3 out of time, 130 or 143 interrupted.
     """

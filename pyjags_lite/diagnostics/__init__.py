@@ -4,12 +4,28 @@ The definitions are those of Vehtari, Gelman, Simpson, Carpenter and Buerkner (2
 """
 
 from .blocks import by_blocks
-from .convergence import MAX_RHAT, MIN_DRAWS, MIN_ESS, Verdict, ess, ess_bulk, ess_mean, ess_tail, mcse, rhat, verdict
+from .convergence import (
+    MAX_RHAT,
+    MIN_DRAWS,
+    MIN_ESS,
+    USUAL_TARGETS,
+    Targets,
+    Verdict,
+    ess,
+    ess_bulk,
+    ess_mean,
+    ess_tail,
+    mcse,
+    rhat,
+    verdict,
+)
 
 __all__ = [
     "MAX_RHAT",
     "MIN_DRAWS",
     "MIN_ESS",
+    "USUAL_TARGETS",
+    "Targets",
     "Verdict",
     "by_blocks",
     "ess",

@@ -22,6 +22,17 @@ MIN_DRAWS = 4
 _TAILS = (0.05, 0.95)
 
 
+@dataclass(frozen=True)
+class Targets:
+    """The least ESS and the largest R-hat with which a column passes."""
+
+    ess: float = MIN_ESS
+    rhat: float = MAX_RHAT
+
+
+USUAL_TARGETS = Targets()
+
+
 @dataclass(frozen=True, eq=False)
 class Verdict:
     """Each column's R-hat and ESS. `judged` marks those that vary, or that have too few draws to tell."""
@@ -29,11 +40,12 @@ class Verdict:
     rhat: np.ndarray
     ess: np.ndarray
     judged: np.ndarray
+    targets: Targets = USUAL_TARGETS
 
     @property
     def failing(self) -> np.ndarray:
-        """Whether each column falls short of R-hat <= 1.01 and ESS >= 400."""
-        return self.judged & ~((self.rhat <= MAX_RHAT) & (self.ess >= MIN_ESS))
+        """Whether each column falls short of the targets."""
+        return self.judged & ~((self.rhat <= self.targets.rhat) & (self.ess >= self.targets.ess))
 
     @property
     def converged(self) -> bool:
@@ -53,7 +65,7 @@ class Verdict:
     def shortfall(self) -> np.ndarray:
         """About how many times longer the run must be for each column to pass; 0 where it is not judged."""
         with np.errstate(all="ignore"):
-            factor = np.maximum((self.rhat - 1) / (MAX_RHAT - 1), MIN_ESS / self.ess)
+            factor = np.maximum((self.rhat - 1) / (self.targets.rhat - 1), self.targets.ess / self.ess)
         return np.where(self.judged, np.where(np.isnan(factor), np.inf, factor), 0)
 
     def worst(self, count: int = 5) -> np.ndarray:
@@ -61,10 +73,10 @@ class Verdict:
         return np.argsort(-self.shortfall, kind="stable")[: min(count, self.judged.sum())]
 
 
-def verdict(values: np.ndarray) -> Verdict:
+def verdict(values: np.ndarray, targets: Targets = USUAL_TARGETS) -> Verdict:
     """R-hat and ESS of every column, from one ranking."""
     rhats, sizes, judged = _ranked(values, _Columns.rhat, _Columns.ess)
-    return Verdict(rhats, sizes, judged > 0)
+    return Verdict(rhats, sizes, judged > 0, targets)
 
 
 def rhat(values: np.ndarray) -> np.ndarray:

@@ -89,6 +89,11 @@ class Chain:
         return float(self.contest.standings[self.contest.plan].cycles)
 
     @property
+    def rate(self) -> float:
+        """The effective draws a cycle that warm-up scored for its choice, or NaN if it had no time to."""
+        return float(self.contest.scores[self.contest.plan, int(self.contest.turn.kernel)])
+
+    @property
     def plan(self) -> Plan:
         return self.compiled.candidates[self.contest.plan].plan
 

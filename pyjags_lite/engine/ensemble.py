@@ -70,5 +70,5 @@ class Ensemble:
                 self._live.append(Chain(self.compiled, state, np.random.SeedSequence(entropy, spawn_key=(k,))))
 
     def runner(self, chains: list[Chain], deadline: float = math.inf, executor: Executor | None = None) -> Runner:
-        threads = self.n_jobs or min(len(chains), cores())
+        threads = self.n_jobs or min(len(self), cores())
         return Runner(self.recipe, chains, threads, progress_for(self.progress), executor, deadline, paces=self._paces)

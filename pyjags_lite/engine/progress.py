@@ -27,6 +27,10 @@ def _in_terminal() -> bool:
     return bool(sys.stderr and sys.stderr.isatty())
 
 
+def _clock(seconds: float) -> timedelta:
+    return timedelta(seconds=round(min(seconds, 1e10)))
+
+
 def progress_for(wanted: bool | None) -> Progress | None:
     return Progress() if wanted or (wanted is None and (_in_terminal() or _in_notebook())) else None
 
@@ -36,6 +40,7 @@ class Progress:
         self._drawn = _in_notebook() or _in_terminal()
         self._next, self._gap = time.monotonic() + QUIET_START, FIRST_LOG_GAP
         self._display: Any = None
+        self.expected = 0  # the iteration at which an automatic run should converge, once its draws say
 
     def begin(self, iterations: Sequence[int], goal: int, record: Record | None) -> None:
         self._first, self._goal, self._record = list(iterations), goal, record
@@ -51,9 +56,12 @@ class Progress:
             done = min(iteration - origin, total)
             bar = f" {'━' * (_BAR * done // total):·<{_BAR}}" if self._drawn else ""
             left = (now - self._began) * (total - done) / max(iteration - first, 1)
-            time_left = f", {timedelta(seconds=round(min(left, 1e10)))} left" if iteration > first else ""
+            time_left = f", {_clock(left)} left" if iteration > first else ""
             lines.append(f"chain {chain}{bar} {done:,}/{total:,}{time_left}")
         heading = phase + self._judged(min(iterations), now)
+        if self.expected > self._goal and (made := sum(iterations) - sum(self._first)):
+            left = (now - self._began) * (self.expected * len(iterations) - sum(iterations)) / made
+            heading += f", about {_clock(left)} left to converge"
         if self._drawn:
             self._draw("\n".join([heading, *lines]))
             self._next = now + REDRAW

@@ -17,6 +17,8 @@ from .compiled_model import CompiledModel
 from .monitor import DEVIANCE, Monitor, choose
 from .process import building
 
+Thinnings = tuple[tuple[int, int], ...]  # each is an iteration, and the thinning with which chains ran up to it
+
 
 @Driver
 def _average(s: Fields) -> None:
@@ -94,15 +96,26 @@ class Tape:
     values: np.ndarray
     thin: int
     origin: int
+    finer: Thinnings = ()
 
     def run(self, chain: Chain, count: int) -> None:
+        for until, thin in self.finer:  # forward draws repeat only if those that were thinned out are made again too
+            if (now := min(count, until - chain.iteration)) > 0:
+                first, waited = divmod(chain.iteration - self.origin, thin)
+                drawn, step = np.empty(((waited + now) // thin, self.values.shape[1])), self.thin // thin
+                chain.sample(now, self.monitor, drawn, thin, waited)
+                kept, count = drawn[(-first - 1) % step :: step], count - now
+                self.values[first // step :][: len(kept)] = kept
         rows, waited = divmod(chain.iteration - self.origin, self.thin)
         chain.sample(count, self.monitor, self.values[rows:], self.thin, waited)
 
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """`values[chain, k]` is the draw of iteration `origin + (k + 1) * thin`, once the chain has got that far."""
+    """`values[chain, k]` is the draw of iteration `origin + (k + 1) * thin`, once the chain has got that far.
+
+    `finer` tells of stretches that were thinned further after they were drawn.
+    """
 
     request: Request
     variables: tuple[Saved, ...]
@@ -110,6 +123,7 @@ class Record:
     origin: int
     values: np.ndarray
     moments: np.ndarray
+    finer: Thinnings = ()
 
     @staticmethod
     def blank(compiled: CompiledModel, request: Request, origin: int, values: np.ndarray) -> Record:
@@ -119,6 +133,15 @@ class Record:
     def rows(self, iteration: int) -> int:
         """The draws that a chain has made by then."""
         return max(0, (iteration - self.origin) // self.request.thin)
+
+    def moved_to(self, values: np.ndarray, thin: int, iteration: int) -> Record:
+        """A copy in `values` of the draws up to `iteration`, thinned by `thin`, a multiple of the present thinning."""
+        step = thin // self.request.thin
+        kept = self.values[:, step - 1 : self.rows(iteration) : step]
+        values[:, : kept.shape[1]] = kept
+        finer = (*self.finer, (iteration, self.request.thin)) if step > 1 else self.finer
+        request = replace(self.request, thin=thin)
+        return replace(self, request=request, values=values, moments=self.moments.copy(), finer=finer)
 
     def tape(self, compiled: CompiledModel, chain: int) -> Tape:
         monitor = self.request.monitor(compiled, self.moments[chain])

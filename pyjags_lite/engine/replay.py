@@ -58,8 +58,9 @@ def unknowns_in_blocks(
         count, origin = min(block, rows - row), record.origin + row * thin
         values = np.empty((len(chains), count, len(monitor.addresses)))
         for chain, out in zip(chains, values, strict=True):
+            tape = Tape(monitor, out, thin, origin, record.finer)
             while chain.iteration < origin + count * thin:
-                pace = run_batches(chain, origin + count * thin, Tape(monitor, out, thin, origin), pace, 1.0)
+                pace = run_batches(chain, origin + count * thin, tape, pace, 1.0)
         if not np.array_equal(values[:, :, : len(own.addresses)], record.values[:, row : row + count], equal_nan=True):
             raise refusal
         yield values[:, :, len(own.addresses) :]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..samplers.options import LEAST_WARM_UP, MOST_WARM_UP, WARM_UP_STEP
+from ..samplers.options import FIRST_WINDOW, LEAST_WARM_UP, MOST_WARM_UP, NOTICEABLE, WARM_UP_STEP
 from .chain import Chain
 from .process import building, serial_blas
 from .recipe import Purpose, Recipe, stream
@@ -25,7 +25,16 @@ def resume(recipe: Recipe, snapshots: Sequence[Snapshot]) -> tuple[list[Chain], 
 
 def warmed_up(chain: Chain) -> bool:
     """Whether an automatic warm-up can end."""
-    return chain.iteration >= (LEAST_WARM_UP if chain.settled else MOST_WARM_UP)
+    if not chain.settled:
+        return chain.iteration >= MOST_WARM_UP
+    return chain.iteration >= LEAST_WARM_UP or bool(chain.status.cycles >= NOTICEABLE)
+
+
+def warm_up_step(chains: Sequence[Chain]) -> int:
+    """The iterations until an automatic warm-up next asks whether it can end, which are few if they are costly."""
+    done, cycles = chains[0].iteration, max(1.0, *(chain.cycles for chain in chains))
+    step = max(LEAST_WARM_UP - done, WARM_UP_STEP - done % WARM_UP_STEP)
+    return min(step, max(FIRST_WINDOW // 2, int(NOTICEABLE / 4 / cycles))) if done else FIRST_WINDOW
 
 
 def _tuned_again(recipe: Recipe, saved: Snapshot, number: int) -> Chain:
@@ -34,6 +43,6 @@ def _tuned_again(recipe: Recipe, saved: Snapshot, number: int) -> Chain:
         (state,) = compiled.starter.states([saved.values], rng)
     chain = Chain(compiled, state, np.random.SeedSequence(int(rng.integers(2**63))))
     while not warmed_up(chain):
-        chain.advance(WARM_UP_STEP)
+        chain.advance(warm_up_step([chain]))
     chain.iteration = saved.iteration
     return chain

@@ -11,7 +11,7 @@ import numpy as np
 from .. import __version__
 from ..posterior.density import unknowns_of
 from ..samplers.contest import Turn
-from .chain import Chain
+from .chain import Chain, Status
 from .compiled_model import CompiledModel
 from .process import serial_blas
 
@@ -32,6 +32,11 @@ class Snapshot:
     @property
     def plan(self) -> int:
         return int(Turn(self.tuning["chain/turn"]).plan)
+
+    @property
+    def cycles(self) -> float:
+        """Counted since the chain began."""
+        return float(Status(self.tuning["chain/status"]).cycles)
 
     def of_mover(self, number: int) -> dict[str, np.ndarray]:
         """What a mover of the plan in use has saved."""

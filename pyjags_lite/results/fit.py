@@ -56,9 +56,18 @@ class Fit:
         """The `Model` that made the draws."""
         return self.run.model
 
-    def update(self, n_iter: int) -> Fit:
-        """A new fit, with `n_iter` more iterations a chain thinned as before and appended."""
-        longer = Fit(self.run.extend(n_iter))
+    def update(
+        self,
+        n_iter: int,
+        *,
+        max_time: float | None = None,
+        checkpoint: str | PathLike[str] | None = None,
+        checkpoint_every: float | None = None,
+    ) -> Fit:
+        """A new fit, with `n_iter` more iterations a chain thinned as before and appended. The options are `jags`'s."""
+        longer = Fit(
+            self.run.extend(n_iter, max_time=max_time, checkpoint=checkpoint, checkpoint_every=checkpoint_every)
+        )
         if self._warns:
             longer.warn_unless_converged(stacklevel=3)
         return longer
@@ -72,11 +81,11 @@ class Fit:
     @cached_property
     def diagnostics(self) -> Verdict:
         """R-hat and ESS as arrays, in the order of `sims.names`."""
-        return diagnostics.verdict(self.run.draws.values)
+        return diagnostics.verdict(self.run.draws.values, self.run.targets)
 
     @property
     def converged(self) -> bool:
-        """Whether every saved node that varies has R-hat <= 1.01 and ESS >= 400, and no chain has met a dead end."""
+        """Whether every saved node that varies meets the targets for R-hat and ESS, and no chain has met a dead end."""
         return self.diagnostics.converged and not self.run.dead_ends
 
     @cached_property

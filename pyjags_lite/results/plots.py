@@ -16,7 +16,6 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator, NullFormatter
 from numpy.typing import ArrayLike
 
-from ..diagnostics import MAX_RHAT, MIN_ESS
 from ..errors import ModelError
 from . import panels
 from .dag import draw_graph
@@ -203,8 +202,8 @@ def convergence(fit: Fit, *, ax: Axes | None = None) -> Axes:
     for nodes, colour, label in [(found.judged & ~found.failing, BLUE, "converged"), (found.failing, RED, "not yet")]:
         points = found.ess[nodes], np.minimum(found.rhat[nodes], 3)
         ax.plot(*points, "o", color=colour, ms=4, mew=0, alpha=0.6, label=f"{label}: {nodes.sum():,}", rasterized=True)
-    ax.axhline(MAX_RHAT, color="0.5", lw=0.8, ls="--")
-    ax.axvline(MIN_ESS, color="0.5", lw=0.8, ls="--")
+    ax.axhline(found.targets.rhat, color="0.5", lw=0.8, ls="--")
+    ax.axvline(found.targets.ess, color="0.5", lw=0.8, ls="--")
     ax.set_xscale("log")
     ax.set_xlim(np.fmin(found.min_ess / 1.5, 100), 1.5 * np.fmax.reduce(found.ess, initial=1000))
     ax.xaxis.set_major_formatter("{x:,g}")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..diagnostics import MAX_RHAT, MIN_DRAWS, MIN_ESS
+from ..diagnostics import MIN_DRAWS
 from . import html, panels, plots, wording
 
 if TYPE_CHECKING:
@@ -100,7 +100,8 @@ def _convergence(fit: Fit) -> str:
     plots.convergence(fit, ax=figure.subplots())
     guide = (
         f"Those are {len(columns)} of the {found.judged.sum():,} nodes that vary, the slowest among them. Below, each"
-        f" node is a point, and should lie under R-hat = {MAX_RHAT} and to the right of ESS = {MIN_ESS}."
+        f" node is a point, and should lie under R-hat = {fit.run.targets.rhat:g}"
+        f" and to the right of ESS = {fit.run.targets.ess:g}."
     )
     return page + html.paragraphs([guide]) + image(figure, "R-hat against effective sample size")
 

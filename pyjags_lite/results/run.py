@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ..diagnostics import Targets
 from ..draws import Draws
 from ..scoring.scores import Scoring
 
@@ -28,6 +29,13 @@ class Run(Protocol):
     def n_burnin(self) -> int: ...
 
     @property
+    def targets(self) -> Targets: ...
+
+    @property
+    def gave_up(self) -> str:
+        """Why an automatic run ended short of its targets, in words, if it chose to."""
+
+    @property
     def divergences(self) -> int: ...
 
     @property
@@ -45,7 +53,7 @@ class Run(Protocol):
     @property
     def scoring(self) -> Scoring: ...
 
-    def extend(self, n_iter: int) -> Run:
+    def extend(self, n_iter: int, **options: Any) -> Run:
         """The old draws, followed by those of `n_iter` more iterations a chain."""
 
     def log_likelihood(self) -> Draws:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..diagnostics import MAX_RHAT, MIN_DRAWS, MIN_ESS
+from ..diagnostics import MIN_DRAWS, MIN_ESS
 from ..errors import ModelError
 from .selection import listed
 from .summary import describe
@@ -75,9 +75,10 @@ def _convergence(fit: Fit) -> str:
         more = kept * draws.thin * (1.5 * min(shortfall, MIN_ESS) - 1)
         unit = 10 ** floor(log10(more))
         advice = f"Run longer, for example with fit.update({ceil(more / unit) * unit}) or a larger n_iter."
+    advice = f"{fit.run.gave_up} {advice}".lstrip()
     return (
-        f"Not converged: {failing:,} of {counted(int(found.judged.sum()), 'node')} short of R-hat <= {MAX_RHAT}"
-        f" and ESS >= {MIN_ESS}; slowest {slowest}. {advice}"
+        f"Not converged: {failing:,} of {counted(int(found.judged.sum()), 'node')} short of"
+        f" R-hat <= {found.targets.rhat:g} and ESS >= {found.targets.ess:g}; slowest {slowest}. {advice}"
     )
 
 

@@ -14,6 +14,7 @@ MARGIN = 1.3  # a plan is compiled only if at its best it would be this much bet
 
 # The length of an automatic warm-up, in iterations. It grows in steps until the contest is over.
 LEAST_WARM_UP, WARM_UP_STEP, MOST_WARM_UP = 1000, 250, 20_000
+NOTICEABLE = 1e9  # cycles a chain, beyond which no iteration is run merely to make up a round number
 
 # Hamiltonian Monte Carlo.
 METRIC_WINDOWS = (8, 12, 20, 30, 50, 80, 160)  # iterations of NUTS, each ending in a new metric

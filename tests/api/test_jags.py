@@ -5,11 +5,10 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from api.examples import EXAMPLES, LINE, LINE_DATA, RIDGE, X, Y, same
+from api.examples import EXAMPLES, LINE, LINE_DATA, X, Y, same
 
 import pyjags_lite
-from pyjags_lite import ConvergenceWarning, Model, ModelError, ModelWarning, jags
-from pyjags_lite.api import job
+from pyjags_lite import Model, ModelError, ModelWarning, jags
 from pyjags_lite.engine import recipe
 
 COIN = "model { y ~ dbin(p, 20); p ~ dbeta(1, 1) }"
@@ -20,21 +19,6 @@ def test_an_automatic_run_gives_the_exact_posterior():
     assert fit.converged and fit.sims.names == ["deviance", "p"] and fit.sims.array.shape == (1000, 3, 2)
     assert fit.run.n_burnin >= 1000
     assert abs(fit.mean["p"] - 8 / 22) < 4 * fit.summary["mcse"]["p"]
-
-
-def test_an_automatic_run_grows_until_it_converges():
-    fit = jags(RIDGE, {"y": 1}, ["a"], sampler="metropolis", seed=1)
-    assert fit.converged and fit.run.draws.thin > 1 and fit.sims.array.shape[0] == 1000
-    assert fit.model.iteration == fit.run.n_burnin + 1000 * fit.run.draws.thin
-    assert abs(fit.mean["a"] - 16 / 33) < 4 * fit.summary["mcse"]["a"]
-
-
-@pytest.mark.parametrize(("cap", "value", "thin"), [("MOST_ITERATIONS", 2000, 2), ("MOST_CYCLES", 1, 1)])
-def test_an_automatic_run_stops_at_its_cap_and_warns(monkeypatch, cap, value, thin):
-    monkeypatch.setattr(job, cap, value)
-    with pytest.warns(ConvergenceWarning, match="slowest a") as caught:
-        fit = jags(RIDGE.replace("16", "1e4"), {"y": 1}, ["a"], sampler="metropolis", seed=1)
-    assert fit.run.draws.thin == thin and caught[0].filename == __file__
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_whatever_ends_a_run_carries_the_draws_so_far(stop_at, n_jobs, action, k
 
 def test_an_automatic_run_keeps_its_last_round_while_it_tunes_again(stop_at):
     with stop_at(2100), pytest.raises(KeyboardInterrupt) as caught:
-        jags(RIDGE, {"y": 1}, sampler="metropolis", seed=1, n_jobs=1)
+        jags(RIDGE.replace("16", "2000"), {"y": 1}, sampler="metropolis", seed=1, n_jobs=1)
     assert len(caught.value.fit.sims.array) == 1000
 
 

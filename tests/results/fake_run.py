@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammaln
 
+from pyjags_lite.diagnostics import Targets
 from pyjags_lite.draws import Draws, Saved
 from pyjags_lite.results import Fit
 from pyjags_lite.scoring.scores import Scores
@@ -61,7 +62,9 @@ class FakeRun:
     running: dict = field(default_factory=dict)
     rates: dict = field(default_factory=dict)
 
-    def extend(self, n_iter):
+    targets, gave_up = Targets(), ""
+
+    def extend(self, n_iter, **_):
         values = self.draws.values
         return replace(self, draws=replace(self.draws, values=np.concatenate([values, values[:, :n_iter]], axis=1)))
 
