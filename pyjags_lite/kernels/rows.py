@@ -67,11 +67,11 @@ def _joined(stages: list[Stage]) -> Stage:
     return Stage(sum(stage.rows for stage in stages), tuple(outputs))
 
 
-def join_alike(stages: Sequence[Stage]) -> list[Stage]:
+def join_alike(stages: Sequence[Stage], small: int = _ROWS_WORTH_OWN_CODE) -> list[Stage]:
     """One stage for independent small stages of one form, such as the priors of many coefficients."""
     alike: dict[Hashable, list[Stage]] = {}
     for stage in stages:
-        alike.setdefault(_form(stage) if stage.rows < _ROWS_WORTH_OWN_CODE else stage, []).append(stage)
+        alike.setdefault(_form(stage) if stage.rows < small else stage, []).append(stage)
     # Two scalars are quicker as they are, since they share what they compute with the rest of the program.
     return [
         x

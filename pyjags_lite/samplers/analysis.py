@@ -14,7 +14,7 @@ from ..posterior.density import Posterior, unknowns_of, without
 from ..posterior.smoothness import differentiable, smooth
 from ..posterior.target import Target
 from ..posterior.typical import Typical
-from .discrete.marginalise import SummedOut, summable
+from .discrete.marginalise import SummedOut
 from .exact.claims import exact_draws
 from .exact.effects import ConjugateEffects, conjugate_effects
 from .modes.search import Modes
@@ -58,8 +58,8 @@ class Analysis:
 
     @cached_property
     def summed_out(self) -> SummedOut | None:
-        addresses = summable(self.posterior, self.discrete)
-        return SummedOut(self.posterior, addresses) if len(addresses) else None
+        summed = SummedOut(self.posterior, self.discrete)
+        return summed if len(summed.addresses) else None
 
     @cached_property
     def effects(self) -> ConjugateEffects | None:

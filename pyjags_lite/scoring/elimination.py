@@ -9,13 +9,56 @@ from __future__ import annotations
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..plates.tables import classify, groups, starts_of
+
 Scope = tuple[int, ...]
 _HUB = 64  # neighbours: no table over so many variables could be held
+
+
+def components(links: np.ndarray, count: int) -> np.ndarray:
+    """Labels for `count` things, equal for those that the rows of `links` join. Negative entries are padding."""
+    from scipy.sparse import coo_array, csgraph
+
+    first = np.broadcast_to(links.max(axis=1, keepdims=True, initial=-1), links.shape)[links >= 0]
+    joined = coo_array((np.ones(len(first), dtype=bool), (first, links[links >= 0])), (count, count))
+    return csgraph.connected_components(joined, directed=False)[1].astype(np.int64)
+
+
+def packed(scopes: np.ndarray) -> np.ndarray:
+    """Each row's entries in decreasing order, with the padding last and no more of it than is needed."""
+    return -np.sort(-scopes, axis=1)[:, : max(1, (scopes >= 0).sum(axis=1).max(initial=0))]
+
+
+def alike_pieces(
+    piece: np.ndarray, scopes: np.ndarray, labels: Sequence[np.ndarray] = ()
+) -> Iterator[tuple[np.ndarray, np.ndarray, list[Scope]]]:
+    """The sets of pieces whose factors, with `packed` scopes and these labels, are alike variable for variable.
+
+    Each set comes as its variables and its factors, with a row for each piece, and the factors' scopes as columns.
+    """
+    members, sizes, rank = np.argsort(piece, kind="stable"), np.bincount(piece), ranks_within(piece)
+    ranks, owner = np.where(scopes >= 0, rank[scopes], -1), piece[scopes[:, 0]]
+    form = classify([*ranks.T, *labels], len(scopes))[0]
+    order, lengths = np.lexsort([form, owner]), np.bincount(owner)
+    first_member, first_factor = starts_of(sizes), starts_of(lengths)
+    for same_length in groups(lengths):
+        factors = order[first_factor[same_length, None] + np.arange(lengths[same_length[0]])]
+        for alike in groups(classify(form[factors].T, len(factors))[0]) if factors.size else ():
+            pieces = same_length[alike]
+            local = [tuple(x for x in row if x >= 0) for row in ranks[factors[alike[0]]].tolist()]
+            yield members[first_member[pieces, None] + np.arange(sizes[pieces[0]])], factors[alike], local
+
+
+def ranks_within(labels: np.ndarray) -> np.ndarray:
+    """For each entry, how many earlier ones have its label."""
+    order, rank = np.argsort(labels, kind="stable"), np.empty(len(labels), dtype=np.int64)
+    rank[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    return rank
 
 
 @dataclass(frozen=True)
@@ -41,9 +84,10 @@ class Elimination:
             near = neighbours[variable]
             return math.inf if len(near) > _HUB else math.prod(sizes[x] for x in near)
 
-        waiting = sorted((cells(variable), variable) for variable in factors)
+        # Of equal tables, the one that leaves the smallest result: a count before its switch.
+        waiting = sorted((cells(variable), -sizes[variable], variable) for variable in factors)
         while waiting:
-            size, variable = heapq.heappop(waiting)
+            size, _, variable = heapq.heappop(waiting)
             if variable not in factors or size != cells(variable):
                 continue
             if size > largest:
@@ -56,7 +100,7 @@ class Elimination:
                 factors[other].add(len(scopes) - 1)
                 neighbours[other].update(scope)
                 neighbours[other].remove(variable)
-                heapq.heappush(waiting, (cells(other), other))
+                heapq.heappush(waiting, (cells(other), -sizes[other], other))
         return Elimination(tuple(scopes), tuple(steps))
 
     def cells(self, sizes: Sequence[float]) -> float:

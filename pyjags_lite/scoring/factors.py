@@ -17,6 +17,7 @@ from ..plates.steps import Stage
 from ..plates.tables import groups
 from . import units
 from .dependence import Dependence, Reader
+from .elimination import components, packed
 from .observations import Scored, censoring, guarded, observations, scored_interval
 
 _MOST_READ = 64  # states by one row: even if binary, far more than a table could hold
@@ -64,20 +65,6 @@ def _factors(graph: Graph) -> Iterator[Factor]:
                 yield Factor(nodes := restrict(nodes, np.flatnonzero(rest)), _density(nodes))
 
 
-def components(links: np.ndarray, count: int) -> np.ndarray:
-    """Labels for `count` things, equal for those that the rows of `links` join. Negative entries are padding."""
-    from scipy.sparse import coo_array, csgraph
-
-    first = np.broadcast_to(links.max(axis=1, keepdims=True, initial=-1), links.shape)[links >= 0]
-    joined = coo_array((np.ones(len(first), dtype=bool), (first, links[links >= 0])), (count, count))
-    return csgraph.connected_components(joined, directed=False)[1].astype(np.int64)
-
-
-def _packed(scopes: np.ndarray) -> np.ndarray:
-    """Each row's entries in decreasing order, with the padding last and no more of it than is needed."""
-    return -np.sort(-scopes, axis=1)[:, : max(1, (scopes >= 0).sum(axis=1).max(initial=0))]
-
-
 class FactorGraph:
     """The `factors` that bear on the data, whose rows are numbered end to end, over the unknown states at `addresses`.
 
@@ -103,7 +90,7 @@ class FactorGraph:
         counts = np.diff(marks.indptr)
         linked = np.full((len(counts), counts.max(initial=1)), -1)
         linked[np.arange(linked.shape[1]) < counts[:, None]] = marks.indices
-        scopes = _packed(np.where((linked >= 0) & free[linked], linked, -1))
+        scopes = packed(np.where((linked >= 0) & free[linked], linked, -1))
 
         sizes = [x.nodes.rows for x in factors]
         is_data = np.repeat([x.scored is not None for x in factors], sizes)

@@ -19,8 +19,8 @@ from ..expr import take
 from ..graph.nodes import Role
 from ..kernels.fuse import Fuser
 from ..library import truncation
-from ..plates.tables import classify, groups, starts_of
-from .elimination import Elimination, Scope
+from ..plates.tables import classify, groups
+from .elimination import Elimination, Scope, alike_pieces
 from .factors import CannotSum, FactorGraph
 from .tables import Rows, Table
 
@@ -97,30 +97,19 @@ class Summation:
         model, rows = self._model, np.flatnonzero(self._model.scopes[:, 0] >= 0)
         if not len(rows):
             return
-        members, sizes = np.argsort(model.piece, kind="stable"), np.bincount(model.piece)
-        rank = np.empty(len(members), dtype=np.int64)
-        rank[members] = np.arange(len(members)) - starts_of(sizes)[model.piece[members]]
         merged, first = classify([*model.scopes[rows].T, model.is_data[rows].astype(int)], len(rows))
         scopes, is_data = model.scopes[rows[first]], model.is_data[rows[first]]
         # Given a continuous child, the states' prior no longer sums to 1.
         others = ~np.isin(np.concatenate([x.nodes.addresses[:, 0] for x in model.factors]), model.addresses)
         informed = np.bincount(merged, (others & ~model.is_data)[rows]) > 0
-        ranks, piece = np.where(scopes >= 0, rank[scopes], -1), model.piece[scopes[:, 0]]
         kinds = np.where(scopes >= 0, model.variable[scopes], -1)
-        form = classify([*ranks.T, *kinds.T, is_data + 2 * informed], len(first))[0]
-        order, lengths = np.lexsort([form, piece]), np.bincount(piece)
         table, column = np.zeros((2, len(first)), dtype=np.int64)
-        for same_length in groups(lengths):
-            factors = order[starts_of(lengths)[same_length, None] + np.arange(lengths[same_length[0]])]
-            for alike in groups(classify(form[factors].T, len(factors))[0]):
-                pieces, own = same_length[alike], factors[alike[0]]
-                states = members[starts_of(sizes)[pieces, None] + np.arange(sizes[pieces[0]])]
-                local = [tuple(x[x >= 0].tolist()) for x in ranks[own]]
-                priors = np.flatnonzero(~is_data[own]).tolist() if informed[own].any() else None
-                shape = self._shape(states, local, priors)
-                for at, (colours, columns) in zip(factors[alike].T, shape.places, strict=True):
-                    table[at], column[at] = list(self._columns).index(colours), np.arange(columns.start, columns.stop)
-                yield shape
+        for states, factors, local in alike_pieces(model.piece, scopes, [*kinds.T, is_data + 2 * informed]):
+            priors = np.flatnonzero(~is_data[factors[0]]).tolist() if informed[factors[0]].any() else None
+            shape = self._shape(states, local, priors)
+            for at, (colours, columns) in zip(factors.T, shape.places, strict=True):
+                table[at], column[at] = list(self._columns).index(colours), np.arange(columns.start, columns.stop)
+            yield shape
         self._table_of[rows], self._column_of[rows] = table[merged], column[merged]
 
     def _shape(self, states: np.ndarray, scopes: list[Scope], priors: list[int] | None) -> _Shape:

@@ -35,6 +35,7 @@ CLAIMED = [
     (WISHART, "v[1:2, 1:2] ~ dwish(R, 3); " + EACH("y[i, 1:2] ~ dmnorm(zero, v)")),
     (CHAIN, "v[1] ~ dcat(a); for (t in 2:4) { v[t] ~ dcat(P[v[t - 1],]) }; " + SEEN),
     (CHAIN, "v[1] ~ dcat(a); for (t in 2:4) { v[t] ~ dcat(P[v[1],]) }; " + SEEN),
+    (CHAIN, "v[1] ~ dcat(a); for (t in 2:4) { v[t] ~ dcat(P[v[t - 1],]) }; s ~ dexp(1); y ~ dnorm(v[1] - v[4], s)"),
     (
         "NUTS",
         "v ~ dbeta(2, 2); s[1] ~ dnorm(0, 1); for (k in 2:11) { s[k] <- s[k - 1] - log(v) }; y ~ dt(sd(s), 1, 4)",
@@ -75,7 +76,6 @@ DECLINED = [
     (WISHART, "v[1:2, 1:2] ~ dwish(R, 3); y[1:2] ~ dmnorm.vcov(zero, v)"),
     (WISHART, "v[1:2, 1:2] ~ dwish(R, 3); y[1:2] ~ dmt(zero, v, 4)"),
     (WISHART, "v[1:2, 1:2] ~ dwish(R, 3); y ~ dnorm(0, v[1, 1])"),
-    (CHAIN, "v[1] ~ dcat(a); for (t in 2:4) { v[t] ~ dcat(P[v[t - 1],]) }; s ~ dexp(1); y ~ dnorm(v[1] - v[4], s)"),
     (CHAIN, EACH("v[i] ~ dbern(0.5)") + "; s ~ dexp(1); y ~ dnorm(sum(v), s)"),
     (COLLAPSED, "v ~ dgamma(2, 2); " + EACH("e[i] ~ dnorm(0, v); y[i] ~ dt(e[i], 1, 4)")),
     (COLLAPSED, "v ~ dgamma(2, 2); " + EACH("e[i] ~ dnorm(0, v) T(0,); y[i] ~ dnorm(e[i], 1)")),

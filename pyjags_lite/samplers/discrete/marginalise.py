@@ -1,145 +1,125 @@
-"""Sum out discrete nodes whose neighbours form a forest, and draw them again afterwards.
-
-Independent labels are forests of single nodes, and a hidden Markov chain is a path, on which this is forward filtering
-and backward sampling. Each node has a table of log weights, one a value, to which its children add their messages.
-"""
+"""Sum out the discrete nodes that fall into small groups, chains or trees, and draw them again afterwards."""
 
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from functools import cached_property
 
 import numpy as np
 
-from ...expr import Expr, column, references
-from ...expr.algebra import Linear
 from ...kernels.emit import Kernel
 from ...kernels.fuse import Fuser
-from ...kernels.gradient import reaches
 from ...kernels.terms import Term
+from ...plates.order import spread
 from ...plates.space import Space
 from ...plates.steps import Stage, addresses_of, link
-from ...plates.tables import classify, groups
 from ...posterior.density import Posterior
 from ..update import Marginalised
-from .sum_product import Factor, Forest
+from .buckets import MOST_TABLE, Buckets, distinct_in_rows
+from .derived import Derived
+from .factors import factors_of
+from .sum_product import SumProduct
+from .tables import Tables
 
-MOST_VALUES = 200
-_MOST_LINKED_VALUES, _MOST_CELLS = 30, 30_000_000
-
-
-def _factors(terms: list[Term], latent: np.ndarray) -> tuple[list[Factor], list[Term]]:
-    """The pieces that read a latent node, and the rest."""
-    factors, rest, pending = [], [], list(terms)
-    for term in pending:
-        by_leaves: dict[tuple[Expr, ...], Linear] = defaultdict(dict)
-        for atom, weight in term.pieces.items():
-            by_leaves[tuple(x for x in references(atom) if x.op == "load" and reaches(x, latent))][atom] = weight
-        for leaves, pieces in by_leaves.items():
-            part = Term(term.rows, pieces)
-            kinds, first = classify([latent[column(leaf, term.rows)] for leaf in leaves], term.rows)
-            if not leaves:
-                rest.append(part)
-            elif len(first) > 1:
-                pending += [part.take(rows) for rows in groups(kinds)]
-            else:
-                factors.append(Factor(term.rows, part.value, leaves))
-    return factors, rest
+MOST_VALUES, MOST_WINDOW = 200, MOST_TABLE // 2
+_MOST_CELLS = 20_000_000
 
 
-def _links(factors: list[Factor], size: int) -> np.ndarray:
-    """The distinct pairs of latent nodes that share a factor."""
-    pairs = [np.sort(factor.addresses, axis=0) for factor in factors if len(factor.leaves) == 2]
-    keys = np.unique(np.concatenate([np.zeros(0, dtype=np.int64), *(low * size + high for low, high in pairs)]))
-    return np.stack(np.divmod(keys, size))
-
-
-def _forest(nodes: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each node's component, its parent (or -1) and its depth, as places in the sorted `nodes`."""
-    if not links.size:
-        return np.arange(len(nodes)), np.full(len(nodes), -1), np.zeros(len(nodes), dtype=np.int64)
-    from scipy.sparse import csgraph, csr_array
-
-    ends = np.searchsorted(nodes, links).astype(np.int32)
-    matrix = csr_array((np.ones(ends.shape[1]), (ends[0], ends[1])), shape=(len(nodes),) * 2)
-    component = csgraph.connected_components(matrix, directed=False)[1]
-    # A hub is the root that leaves the fewest levels; a path is entered at its end.
-    order = np.lexsort((-np.maximum(np.bincount(ends.ravel(), minlength=len(nodes)), 2), component))
-    roots = order[np.unique(component[order], return_index=True)[1]]
-    depth, parent, _ = csgraph.dijkstra(matrix, directed=False, indices=roots, return_predecessors=True, min_only=True)
-    return component, np.maximum(parent, -1), depth.astype(np.int64)
-
-
-def value_counts(space: Space, addresses: np.ndarray, window: float = math.inf) -> np.ndarray:
+def value_counts(space: Space, addresses: np.ndarray, window: float | np.ndarray = math.inf) -> np.ndarray:
     """How many values of each discrete unknown are summed over: all, or if those are too many, the lowest `window`."""
     with np.errstate(over="ignore"):
         counts = space.upper[addresses] - space.lower[addresses] + 1
-    return np.where((counts > MOST_VALUES) & (space.lower[addresses] > -1e15), window, counts)
-
-
-def summable(posterior: Posterior, candidates: np.ndarray, window: float = math.inf) -> np.ndarray:
-    """Those of some discrete unknowns that can be summed out."""
-    space = posterior.space
-    latent = space.marks(candidates[value_counts(space, candidates, window) <= MOST_VALUES])
-    if not latent.any():
-        return np.flatnonzero(latent)
-    hidden = [x for step in posterior.stored for x in step.reads]
-    hidden += [link(x, term.rows) for term in posterior.terms for x in term.stage.references if x.op == "pick"]
-    for touched in hidden:
-        latent[addresses_of(touched)] = False
-    while latent.any():
-        before, factors = latent.sum(), _factors(posterior.terms, latent)[0]
-        for factor in factors:
-            knotted = np.full(factor.rows, len(factor.leaves) > 2) | (
-                (factor.addresses[0] == factor.addresses[-1]) & (len(factor.leaves) > 1)
-            )
-            latent[factor.addresses[:, knotted]] = False
-        if latent.sum() == before:
-            nodes, links = np.flatnonzero(latent), _links(factors, space.size)
-            component = _forest(nodes, links)[0]
-            sizes, values = np.bincount(component), np.zeros(component.max() + 1)
-            np.maximum.at(values, component, value_counts(space, nodes, window))
-            edges = np.bincount(component[np.searchsorted(nodes, links[0])], minlength=len(sizes))
-            bad = (edges >= sizes) | ((edges > 0) & (values > _MOST_LINKED_VALUES))
-            latent[nodes[bad[component] | (np.sum(sizes * values + edges * values**2) > _MOST_CELLS)]] = False
-        if latent.sum() == before:
-            break
-    return np.flatnonzero(latent)
+    return np.where(
+        counts <= MOST_VALUES, counts, np.where(space.lower[addresses] > -1e15, np.minimum(counts, window), np.inf)
+    )
 
 
 class SummedOut(Marginalised):
-    """Discrete nodes that are summed out, and drawn together given the rest, among the values of `value_counts`."""
+    """Those of some discrete unknowns that can be summed out, and drawn together given the rest.
 
-    def __init__(self, posterior: Posterior, addresses: np.ndarray, window: float = math.inf) -> None:
+    Each takes the values of `value_counts`, up to `highest`. `cells` is the size of all their tables.
+    """
+
+    def __init__(self, posterior: Posterior, candidates: np.ndarray, window: float | np.ndarray = math.inf) -> None:
         self._posterior, space = posterior, posterior.space
-        self.addresses, counts = addresses, value_counts(space, addresses, window)
-        self.highest = space.lower[addresses] + counts - 1
-        factors, self._rest = _factors(posterior.terms, space.marks(addresses))
-        component, parent, depth = _forest(addresses, _links(factors, space.size))
-        values = np.zeros(component.max() + 1, dtype=np.int64)
-        np.maximum.at(values, component, counts.astype(np.int64))
-        self.forests = []
-        for members in groups(values[component]):
-            chosen = space.marks(addresses[members])
-            own = [x.take(rows) for x in factors if len(rows := np.flatnonzero(chosen[x.addresses[0]]))]
-            above = np.where(parent[members] < 0, -1, np.searchsorted(members, parent[members]))
-            self.forests.append(Forest(space, addresses[members], above, depth[members], counts[members], own))
-        linked = any(forest.children for forest in self.forests)
+        counts = value_counts(space, candidates, window)
+        order = np.argsort(candidates)
+        order = order[counts[order] <= np.where(np.isfinite(window), MOST_WINDOW, MOST_VALUES).max(initial=0)]
+        self.addresses, self._counts, self.cells, linked = candidates[order], counts[order], 0, False
+        while len(self.addresses) and (unfit := self._analyse()[self.addresses]).any():
+            self.addresses, self._counts = self.addresses[~unfit], self._counts[~unfit]
+        if len(self.addresses):
+            self.cells, linked = int(self._buckets.sizes.sum()), bool(len(self._buckets.links))
+        self.highest = space.lower[self.addresses] + self._counts - 1
         self.method = "forward filtering, backward sampling" if linked else "enumeration"
-        self.reason = "these nodes form chains or trees" if linked else "it has few values, and no discrete neighbour"
+        self.reason = (
+            "these nodes form small groups, chains or trees"
+            if linked
+            else "it has few values, and no discrete neighbour"
+        )
+
+    def _analyse(self) -> np.ndarray:
+        """Plan the sums, or else mark some nodes that stand in the way."""
+        posterior, space = self._posterior, self._posterior.space
+        # Every row may read a shared node, so a table over several of them would multiply the whole density's cost.
+        shared = posterior.shared[self.addresses]
+        derived = Derived(posterior, self.addresses[~shared & (self._counts == value_counts(space, self.addresses))])
+        nodes = np.concatenate([self.addresses, derived.nodes])
+        latent, counts = space.marks(nodes), np.ones(space.size)
+        counts[nodes] = np.concatenate([self._counts, value_counts(space, derived.nodes)])
+        unfit = self._hidden(derived.terms)
+        if not (unfit & latent).any():
+            self.factors, self._rest = factors_of(space, derived.terms, latent)
+            free = nodes[counts[nodes] > 1]
+            self._mark_knots(unfit, counts, space.marks(self.addresses[shared]))
+        if not (unfit & latent).any():
+            self._buckets = buckets = Buckets(space.size, free, counts[free], self.factors)
+            # Without its knots, the rest of a piece may yet be a tree.
+            knots = buckets.links[(buckets.links >= 0).sum(axis=1) > 2]
+            knots = knots[(knots >= 0) & buckets.too_large[knots]]
+            unfit[free[knots if len(knots) else buckets.too_large]] = True
+            unfit[free] |= buckets.sizes.sum() > _MOST_CELLS
+        derived.mark_sources(unfit)
+        return unfit
+
+    def _hidden(self, terms: list[Term]) -> np.ndarray:
+        """Marks on the cells that terms read only by way of a stored node or an unknown index."""
+        posterior, space = self._posterior, self._posterior.space
+        hidden = space.marks(*(x for term in terms for x in term.stage.reads))
+        hidden &= space.marks(*(x for step in posterior.stored for x in step.writes))
+        for term in terms:
+            for reference in term.stage.references:
+                if reference.op == "pick":
+                    hidden[addresses_of(link(reference, term.rows))] = True
+        spread(posterior.ordered, hidden, backwards=True)
+        return hidden
+
+    def _mark_knots(self, unfit: np.ndarray, counts: np.ndarray, shared: np.ndarray) -> None:
+        for factor in (x for x in self.factors if len(x.leaves) > 1):
+            read = distinct_in_rows(np.where(counts[factor.addresses] > 1, factor.addresses, -1).T).clip(0)
+            knotted = shared[read].any(axis=1) & ((read > 0).sum(axis=1) > 2)
+            large = np.log(counts[factor.addresses]).sum(axis=0) > math.log(MOST_TABLE)
+            unfit[read[knotted | large]] = True
+
+    @cached_property
+    def _sum_product(self) -> SumProduct | None:
+        fuser = self._posterior.fuser
+        return SumProduct(fuser, Tables(fuser, self._buckets, self.factors)) if self.cells else None
+
+    @cached_property
+    def _total(self) -> tuple[list[Stage], list[Stage]]:
+        return self._sum_product.total() if self._sum_product else ([], [])
 
     @property
     def rest(self) -> list[Term]:
         return self._rest
 
     def steps(self, fuser: Fuser) -> list[Stage]:
-        return [stage for forest in self.forests for stage in forest.steps(fuser)]
+        return [*self._sum_product.steps(fuser), *self._total[0]] if self._sum_product else []
 
     def sums(self, fuser: Fuser) -> list[Stage]:
-        return [forest.total() for forest in self.forests]
+        return self._total[1]
 
     @cached_property
     def kernel(self) -> Kernel:
-        fuser = self._posterior.fuser
-        return Kernel(fuser.arrange([*self.steps(fuser), *(x for forest in self.forests for x in forest.draws())]))
+        return self._sum_product.draw(self._posterior.fuser) if self._sum_product else Kernel([])

@@ -1,57 +1,37 @@
-"""Tables of log weights for trees of discrete nodes: the messages that sum them out, and the draws from them."""
+"""The messages that sum discrete nodes out of their tables, and the draws from those tables.
+
+On a chain, this is forward filtering and backward sampling.
+"""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from itertools import product
+from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 
-from ...expr import (
-    Expr,
-    column,
-    const,
-    exp,
-    is_nan,
-    load,
-    logaddexp,
-    maximum,
-    pick,
-    random_uniform,
-    substitute,
-    take,
-    where,
-)
-from ...expr.algebra import ONE, combination, linear
-from ...expr.node import ANYTHING
+from ...expr import HUGE, Expr, const, exp, is_nan, load, log, logaddexp, take, where
+from ...expr.primitives import primitive
+from ...kernels.emit import Kernel
 from ...kernels.fuse import Fuser
-from ...kernels.rows import equal_rows
-from ...kernels.terms import split
-from ...plates.space import Space
-from ...plates.steps import Output, Stage
-from ...plates.tables import classify, groups
-from ...plates.tensor import reduce_segments
-from ...posterior.forms import separate
+from ...kernels.rows import join_alike
+from ...native.builder import Variable, cast, loop, select
+from ...native.driver import Driver, Fields
+from ...native.external import uniform
+from ...native.jit import STATE
+from ...plates.steps import Stage
+from ...plates.tables import expand, groups, starts_of
+from .buckets import digits
+from .tables import WRITTEN_OUT, Tables, adding
 
-_WRITTEN_OUT = 9  # the most values, or pairs of them, that each get code of their own
+_AT_ONCE = 8  # values that one row of code sums
+_MOST_LEVELS = 200  # of a tree, through which what is constant or impossible is followed
+_FEW_LEVELS = 3  # each get their own code, where more make a recursion
+_ROWS_WORTH_OWN_CODE = 400  # for entries; a recursion's messages are split if each level has a tenth as many
 
-
-@dataclass(frozen=True, eq=False)
-class Factor:
-    """Rows of the density that read the latent nodes at `leaves`, and no others."""
-
-    rows: int
-    value: Expr
-    leaves: tuple[Expr, ...]
-
-    def take(self, rows: np.ndarray) -> Factor:
-        return Factor(len(rows), take(self.value, rows), tuple(take(leaf, rows) for leaf in self.leaves))
-
-    @cached_property
-    def addresses(self) -> np.ndarray:
-        return np.stack([column(leaf, self.rows) for leaf in self.leaves])
+_held = primitive("held", lambda a: a, lambda a: a, partials=lambda *_: (0.0,), cost=0)
+"""The same value, with no derivative, for a shift that cancels."""
 
 
 def _possible(weight: Expr) -> Expr:
@@ -59,189 +39,183 @@ def _possible(weight: Expr) -> Expr:
     return where(is_nan(weight), -math.inf, weight)
 
 
-class Forest:
-    """Trees whose nodes have `counts` values each. Trees with equal data and parents are worked out once."""
+def _largest(weights: list[Expr]) -> Expr:
+    return reduce(lambda a, b: where(b > a, b, a), weights, const(-HUGE))
 
-    def __init__(
-        self,
-        space: Space,
-        addresses: np.ndarray,
-        parent: np.ndarray,
-        depth: np.ndarray,
-        counts: np.ndarray,
-        factors: list[Factor],
-    ) -> None:
-        self._space, self.addresses, self._parent = space, addresses, parent
-        self._lowest, self._highest = space.lower[addresses], space.lower[addresses] + counts - 1
-        self._values = values = int(counts.max())
-        self._factors = [oriented for factor in factors for oriented in self._child_first(factor)]
-        self._twin = self._twins(depth)
-        self._distinct = np.flatnonzero(self._twin == np.arange(len(addresses)))
-        self._distinct = self._distinct[np.argsort(-depth[self._distinct], kind="stable")]
-        self._slot = np.zeros(len(addresses), dtype=np.int64)
-        self._slot[self._distinct] = np.arange(len(self._distinct))
-        self._slot = self._slot[self._twin]
-        self.children = int((parent[self._distinct] >= 0).sum())
-        cells = self._space.allocate(values * (len(self._distinct) + values * self.children))
-        self._cells, self._own = cells, cells[: values * len(self._distinct)].reshape(values, -1)
-        self._paired = cells[self._own.size :].reshape(values, values, -1)  # the child's value, the parent's, the child
 
-    def _nodes(self, factor: Factor) -> np.ndarray:
-        return np.searchsorted(self.addresses, factor.addresses)
+def _log_sum(weights: list[Expr]) -> Expr:
+    if len(weights) < 3:
+        return reduce(logaddexp, weights)
+    top = _held(_largest(weights))
+    return top + log(sum(exp(x - top) for x in weights))
 
-    def _child_first(self, factor: Factor) -> list[Factor]:
-        if len(factor.leaves) == 1:
-            return [factor]
-        first, second = self._nodes(factor)
-        flipped = self._parent[first] != second
-        turned = Factor(factor.rows, factor.value, factor.leaves[::-1])
-        return [(turned if flipped[rows[0]] else factor).take(rows) for rows in groups(flipped.astype(np.int64))]
 
-    def _twins(self, depth: np.ndarray) -> np.ndarray:
-        """For each node, the first with the same tables in the same place of an equal tree, by 128-bit fingerprints."""
-        rng, count = np.random.default_rng(0), len(self.addresses)
+@Driver
+def _draw(s: Fields) -> None:
+    """Each node in turn, from the line of its table that its neighbours' values choose."""
+    s.weigh()
+    with loop(s.addresses.size) as node:
+        first, total = Variable(s.first[node]), Variable(0.0)
+        with loop(node * s.width, (node + 1) * s.width) as k:
+            first.value += cast(STATE[s.neighbours[k]] - s.least[k], "i") * s.strides[k]
+        line = s.weights + first.value
+        with loop(s.counts[node]) as k:
+            total.value += STATE[line[k]]
+        left, chosen = Variable(uniform() * total.value), Variable(0)
+        with loop(s.counts[node]) as k:
+            chosen.value = select((left.value >= 0.0) & (STATE[line[k]] > 0.0), k, chosen.value)
+            left.value -= STATE[line[k]]
+        STATE[s.addresses[node]] = s.lowest[node] + chosen.value
 
-        def random_words(which: np.ndarray) -> np.ndarray:
-            return rng.integers(0, 2**64, (which.max() + 1, 2), dtype=np.uint64)[which]
 
-        prints = random_words(classify([self._lowest, self._highest], count)[0])
-        for factor in self._factors:
-            stand_ins = {leaf: load(-1 - k, (leaf.lower, leaf.upper)) for k, leaf in enumerate(factor.leaves)}
-            which = equal_rows([substitute(factor.value, stand_ins)], factor.rows)[0]
-            np.add.at(prints, self._nodes(factor)[0], random_words(which))
-        levels = groups(depth)
-        if len(levels) > max(50, count // 8):
-            return np.arange(count)  # long paths are hardly ever equal
-        for level in levels[:0:-1]:
-            np.add.at(
-                prints, self._parent[level], random_words(classify(prints[level].T.view(np.int64) >> 1, len(level))[0])
+class SumProduct:
+    """Each line of a node's table is summed into a message, which goes to its first neighbour or else to the total.
+
+    Impossible cells are left out, and a message that is the same in every state is worked out beforehand.
+    """
+
+    def __init__(self, fuser: Fuser, tables: Tables) -> None:
+        self._space, self._tables, buckets = fuser.space, tables, tables.buckets
+        lines = buckets.sizes // buckets.counts[:-1]
+        which, line = expand(lines[tables.distinct])
+        node, level = tables.distinct[which], np.minimum(buckets.height[tables.distinct[which]], _MOST_LEVELS)
+        order = np.lexsort([line * (level < _MOST_LEVELS), level])
+        self._node, line, self._level = node[order], line[order], level[order]
+        node, counts = self._node, buckets.counts[self._node]
+        self._root, wide = lines[node] == 1, counts > WRITTEN_OUT
+        self._intercept, self._slope = (np.where(wide, x[node] + line, -1) for x in (tables.intercept, tables.slope))
+        # From here on, an entry for each cell of each line.
+        self._line, step = expand(counts)
+        self._own = tables.own[node][self._line] + step
+        self._cell = (tables.joint[node] + line * counts)[self._line] + step
+        self._value = self._space.lower[buckets.addresses[node]][self._line] + step
+        self._sender = self._receiver = sent = np.flatnonzero(~self._root)
+        if len(sent):
+            above = buckets.members[node[sent], 1:].T
+            column, self._receiver = tables.cells(above, digits(line[sent], buckets.counts[above]))
+            self._sender = sent[column]
+        self._varies = self._settle(starts_of(counts))
+        possible = np.flatnonzero(self._fixed(slice(None)) > -math.inf)
+        self._line, self._own, self._cell, self._value = (
+            x[possible] for x in (self._line, self._own, self._cell, self._value)
+        )
+        self._sizes = np.bincount(self._line, minlength=len(node))
+        self._first = starts_of(self._sizes)
+        self._filling = join_alike(tables.filling(), _ROWS_WORTH_OWN_CODE)
+        self._messages: list[Stage] = []
+        for some in self._alike(np.flatnonzero(self._varies & ~self._root), by_level=True):
+            self._send(some)
+
+    def _joint(self, entries: np.ndarray | slice) -> np.ndarray:
+        return np.where(self._cell[entries] == self._own[entries], -1, self._cell[entries])
+
+    def _fixed(self, entries: np.ndarray | slice) -> np.ndarray:
+        fixed, line = self._tables.fixed, self._line[entries]
+        linear = fixed[self._intercept[line]] + fixed[self._slope[line]] * self._value[entries]
+        return fixed[self._own[entries]] + fixed[self._joint(entries)] + linear
+
+    def _settle(self, first: np.ndarray) -> np.ndarray:
+        """Add the constant messages to their cells, from the leaves up. Returns marks on the other lines."""
+        tables, varies = self._tables, np.zeros(len(first), dtype=bool)
+        bounds = np.append(first, len(self._line))
+        for lines in groups(self._level):
+            start, end = lines[0], lines[-1] + 1
+            entries, local = slice(bounds[start], bounds[end]), first[lines] - first[start]
+            sent = slice(*np.searchsorted(self._sender, [start, end]))
+            sender, receiver, fixed = self._sender[sent], self._receiver[sent], self._fixed(entries)
+            moves = tables.varying[self._own[entries]] | tables.varying[self._joint(entries)]
+            moves |= (tables.varying[self._intercept] | tables.varying[self._slope])[self._line[entries]]
+            moves |= self._level[start] == _MOST_LEVELS
+            varies[lines] = np.logical_or.reduceat(moves & (fixed > -math.inf), local)
+            if self._level[start] == _MOST_LEVELS:  # its lines feed each other, so none is settled but the impossible
+                np.add.at(tables.fixed, receiver[~varies[sender]], -math.inf)
+            elif not varies[sender].all():
+                settled = ~varies[sender]
+                with np.errstate(invalid="ignore"):
+                    sums = np.logaddexp.reduceat(fixed, local)
+                np.add.at(tables.fixed, receiver[settled], sums[sender[settled] - start])
+            tables.varying[receiver[varies[sender]]] = True
+        return varies
+
+    def _state(self, cells: np.ndarray) -> Expr:
+        return load(self._tables.addresses[cells]) if self._tables.varying[cells].any() else const(0.0)
+
+    def _weight(self, entries: np.ndarray, counted: np.ndarray | bool = True) -> Expr:
+        """The log weight of some entries, but for what varies in their lines' intercepts."""
+        varying = self._state(self._own[entries]) + self._state(self._joint(entries))
+        varying += const(self._value[entries]) * self._state(self._slope[self._line[entries]])
+        return _possible(varying + const(np.where(counted, self._fixed(entries), -math.inf)))
+
+    def _alike(self, lines: np.ndarray, by_level: bool = False) -> list[np.ndarray]:
+        """Lines that one stage can sum with little waste."""
+        if not len(lines := lines[self._sizes[lines] > 0]):
+            return []
+        kinds = np.searchsorted([1, 2, 3, 4, _AT_ONCE], self._sizes[lines])
+        levels = self._tables.buckets.height[self._node[lines]].max() + 1 if by_level else 1
+        if 10 * len(lines) < _ROWS_WORTH_OWN_CODE * levels:
+            kinds[:] = 0
+        if by_level and levels <= _FEW_LEVELS:
+            kinds += 10 * self._level[lines]
+        return [lines[some] for some in groups(kinds)]
+
+    def _reduced(self, lines: np.ndarray, combine: Callable[[list[Expr]], Expr], steps: list[Stage]) -> Expr:
+        """Each line's weights combined. A long line is taken a stretch at a time, by stages that join `steps`."""
+
+        def over(weight: Callable[..., Expr], first: np.ndarray, sizes: np.ndarray) -> Expr:
+            if sizes.max() <= _AT_ONCE:
+                return combine([weight(first + np.minimum(k, sizes - 1), k < sizes) for k in range(sizes.max())])
+            stretches = -(-sizes // _AT_ONCE)
+            line, place = expand(stretches)
+            order, cells = np.argsort(place, kind="stable"), self._space.allocate(len(line))
+            line, skipped, at = line[order], _AT_ONCE * place[order], cells[np.argsort(order)]
+            steps.append(
+                Stage.storing(cells, over(weight, first[line] + skipped, (sizes[line] - skipped).clip(0, _AT_ONCE)))
             )
-        twin = np.arange(count)
-        for level in levels:
-            # Equal siblings each send their own message, so they stay apart.
-            keys = [*(prints[level].T.view(np.int64) >> 1), self._parent[level]]
-            if level is not levels[0]:
-                siblings = groups(classify(keys, len(level))[0])
-                rank = np.empty(len(level), dtype=np.int64)
-                rank[np.concatenate(siblings)] = np.concatenate([np.arange(len(x)) for x in siblings])
-                keys[-1:] = [twin[self._parent[level]], rank]
-            which, first = classify(keys, len(level))
-            twin[level] = level[first[which]]
-            if level is not levels[0]:
-                owned = level[twin[self._parent[level]] == self._parent[level]]
-                chosen = np.zeros(len(first), dtype=np.int64)
-                chosen[which[np.searchsorted(level, owned)]] = owned
-                twin[level] = chosen[which]
-        return twin
+            return over(lambda k, real: load(at[k]) + np.where(real, 0.0, -math.inf), starts_of(stretches), stretches)
 
-    def _entries(self, factor: Factor, fuser: Fuser) -> list[tuple[np.ndarray, Expr]]:
-        """The table cells that a factor adds to, and what it adds at each value of its latent nodes."""
-        nodes = self._nodes(factor)
-        kept = np.flatnonzero(self._twin[nodes[0]] == nodes[0])
-        kept = kept[np.argsort(self._slot[nodes[0, kept]], kind="stable")]
-        choices = np.array(list(product(range(self._values), repeat=len(factor.leaves))))
-        table, entries = self._own if len(factor.leaves) == 1 else self._paired, []
-        for block in [choices] if len(choices) > _WRITTEN_OUT else choices[:, None]:
-            rows, choice = np.tile(kept, len(block)), np.repeat(block, len(kept), axis=0).T
-            values = self._lowest[nodes[:, rows]] + choice
-            real = (values <= self._highest[nodes[:, rows]]).all(axis=0)
-            if real.any():
-                some = factor.take(rows[real])
-                value = substitute(
-                    some.value, {leaf: const(x[real]) for leaf, x in zip(some.leaves, values, strict=True)}
-                )
-                cells = table[(*choice[:, real], self._slot[nodes[0, rows[real]]])]
-                entries += [(cells[part], inlined) for part, inlined in fuser.inline(value, len(cells))]
-        return entries
+        return over(self._weight, self._first[lines], self._sizes[lines])
 
-    def _linear_parts(self, fuser: Fuser) -> tuple[list[Factor], list[Stage], list[tuple[np.ndarray, Expr]]]:
-        """Add up what is linear in a node before spreading it over the node's many values.
+    def _message(self, lines: np.ndarray, steps: list[Stage]) -> Expr:
+        return _possible(self._state(self._intercept[lines])) + self._reduced(lines, _log_sum, steps)
 
-        Returns the other factors, the steps that find each node's intercept and slope, and the tables' entry for them.
-        """
-        marked, cells = self._space.marks(self.addresses), self._space.allocate(2 * len(self._distinct)).reshape(2, -1)
-        factors, steps = [], [Stage.storing(cells.ravel(), 0.0)]
-        for factor in self._factors:
-            nodes, rest, parts = self._nodes(factor)[0], [], [const(0.0), const(0.0)]
-            for atom, weight in linear(factor.value).items():
-                form = separate(atom, marked) if len(factor.leaves) == 1 else None
-                if (
-                    form is None
-                    or set(form) - {None, (factor.leaves[0], 1.0)}
-                    or not all(x.finite for x in form.values())
-                ):
-                    rest.append((atom, weight))
-                    continue
-                for key, value in form.items():
-                    parts[key is not None] += const(weight) * value
-            factors += [replace(factor, value=combination(rest))] * bool(rest)
-            kept = np.flatnonzero(self._twin[nodes] == nodes)
-            for target, part in zip(cells, parts, strict=True):
-                if len(kept) and not part.is_(0):
-                    added = Output(load(target[self._slot[nodes[kept]]]), take(part, kept), add=True)
-                    steps += fuser.inlined(Stage(len(kept), (added,)))
-        values = self._lowest[self._distinct] + np.arange(self._values)[:, None]
-        intercept, slope = (load(np.tile(x, self._values)) for x in cells)
-        return factors, steps, [(self._own.ravel(), intercept + const(values.ravel()) * slope)]
+    def _send(self, lines: np.ndarray) -> None:
+        place = np.full(len(self._node), -1)
+        place[lines] = np.arange(len(lines))
+        sent = np.flatnonzero(place[self._sender] >= 0)
+        message = take(self._message(lines, self._messages), place[self._sender[sent]])
+        self._messages.append(adding(self._tables.addresses[self._receiver[sent]], message))
 
     def steps(self, fuser: Fuser) -> list[Stage]:
-        fixed = np.zeros(len(self._cells))
-        beyond = np.arange(self._values)[:, None] > (self._highest - self._lowest)[self._distinct]
-        fixed[self._own[beyond] - self._cells[0]] = -math.inf
-        factors, steps, varying = self._linear_parts(fuser) if self._values > _WRITTEN_OUT else (self._factors, [], [])
-        for cells, value in (entry for factor in factors for entry in self._entries(factor, fuser)):
-            pieces = split(value)
-            with np.errstate(invalid="ignore"):
-                np.add.at(fixed, cells - self._cells[0], pieces.pop(ONE, 0.0))
-            varying += [(cells, combination(pieces.items()))] * bool(pieces)
-        fixed[np.isnan(fixed)] = -math.inf
-        steps.append(Stage.storing(self._cells, const(fixed)))
-        for cells, value in varying:
-            if len(rows := np.flatnonzero(fixed[cells - self._cells[0]] > -math.inf)):
-                steps.append(Stage(len(rows), (Output(load(cells[rows]), take(value, rows), add=True),)))
-        if self.children:
-            child, above = (
-                np.tile(np.arange(self.children), self._values),
-                np.repeat(np.arange(self._values), self.children),
-            )
-            message = reduce(
-                logaddexp,
-                [
-                    _possible(load(self._own[k, child]) + load(self._paired[k, above, child]))
-                    for k in range(self._values)
-                ],
-            )
-            target = self._own[above, self._slot[self._parent[self._distinct[child]]]]
-            steps.append(Stage(len(child), (Output(load(target), message, add=True),)))
-        return steps
+        """Fill the tables, and send the messages."""
+        cells = np.sort(self._tables.addresses[self._tables.varying])
+        filling = [part for stage in self._filling for part in fuser.inlined(stage)]
+        return [*([Stage.storing(cells, 0.0)] if len(cells) else []), *filling, *self._messages]
 
-    def total(self) -> Stage:
-        roots = np.arange(self.children, len(self._distinct))
-        copies = np.bincount(self._slot)[roots]
-        sizes = np.full(len(roots), self._values)
-        return Stage.summing(
-            len(roots),
-            const(copies) * reduce_segments(self._space, "logaddexp", _possible(load(self._own[:, roots].T)), sizes),
-        )
+    def total(self) -> tuple[list[Stage], list[Stage]]:
+        """Some further steps, and the sums that give the log of the marginal."""
+        steps: list[Stage] = []
+        copies, roots = np.bincount(self._tables.twin)[self._node], np.flatnonzero(self._root)
+        sums = [Stage.summing(len(x), const(copies[x]) * self._message(x, steps)) for x in self._alike(roots)]
+        return steps, sums + [Stage.summing(1, const(-math.inf))] * (not self._sizes[roots].all())
 
-    def draws(self) -> list[Stage]:
-        """Roots first, then each node given its parent."""
-        uniforms = self._space.allocate(len(self.addresses))
-        stages = [Stage.storing(uniforms, random_uniform())]
-        for nodes in groups((self._parent >= 0).astype(np.int64)):
-            slots, parents = self._slot[nodes], self._parent[nodes]
-            weights = [load(self._own[k, slots]) for k in range(self._values)]
-            if parents[0] >= 0:
-                above = load(self.addresses[parents], whole=True) - const(self._lowest[parents])
-                weights = [
-                    x + pick(self._paired[k].T.ravel(), above, slots * self._values, self._values, ANYTHING, False)
-                    for k, x in enumerate(weights)
-                ]
-            weights = list(map(_possible, weights))
-            top, running = reduce(maximum, weights), [const(0.0)]
-            for weight in weights:
-                running.append(running[-1] + exp(weight - top))
-            threshold = load(uniforms[nodes]) * running[-1]
-            value = sum((total < threshold for total in running[1:-1]), const(self._lowest[nodes]))
-            stages.append(Stage.storing(self.addresses[nodes], value))
-        return stages
+    def draw(self, fuser: Fuser) -> Kernel:
+        """Draws all the nodes together: roots first, and then each given its neighbours."""
+        tables, buckets, space, steps = self._tables, self._tables.buckets, self._space, self.steps(fuser)
+        tops = space.allocate(len(self._node))
+        weights = space.allocate(len(tables.addresses))[tables.addresses - tables.addresses.min()]
+        for lines in self._alike(np.arange(len(tops))):
+            steps.append(Stage.storing(tops[lines], self._reduced(lines, _largest, steps)))
+        if len(entries := np.argsort(weights[self._cell])):
+            shifted = self._weight(entries) - load(tops[self._line[entries]])
+            steps.append(Stage.storing(weights[self._cell[entries]], exp(shifted)))
+        kernel, nodes = Kernel(fuser.arrange(steps)), np.argsort(-buckets.height, kind="stable")
+        members = buckets.members[nodes]
+        addresses, counts = buckets.addresses[np.where(members < 0, nodes[:, None], members)], buckets.counts[members]
+        kernel.call = _draw(
+            weigh=kernel.call, weights=weights, first=tables.joint[nodes], counts=counts[:, 0].copy(),
+            addresses=addresses[:, 0].copy(), lowest=space.lower[addresses[:, 0]], width=members.shape[1] - 1,
+            neighbours=np.append(addresses[:, 1:], 0), least=np.append(space.lower[addresses[:, 1:]], 0.0),
+            strides=np.append(np.cumprod(counts, axis=1)[:, :-1] * (members[:, 1:] >= 0), 0),
+        )  # fmt: skip
+        kernel.cost += 8.0 * len(nodes) + 2.0 * counts[:, 0].sum()
+        return kernel

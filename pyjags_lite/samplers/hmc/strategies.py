@@ -15,7 +15,7 @@ from ...posterior.density import unknowns_of, without
 from ...posterior.transforms import coordinates_in
 from .. import options
 from ..analysis import Analysis
-from ..discrete.marginalise import MOST_VALUES, SummedOut, summable
+from ..discrete.marginalise import MOST_VALUES, MOST_WINDOW, SummedOut, value_counts
 from ..exact.claims import exact_draws
 from ..plan import Candidate, Plan
 from ..single_site.sweep import SingleSite
@@ -87,13 +87,14 @@ def windowed_sums(analysis: Analysis, widening: int = 1) -> Candidate | Declined
 
     relaxed = posterior.without(ties)
     # Counts seldom exceed a few times the least that the data allow.
-    window = min(MOST_VALUES, widening * (14 + 1.5 * np.abs(space.lower[discrete]).clip(max=MOST_VALUES).max())) // 1
-    # A few counts are as well moved one at a time.
-    if len(addresses := summable(relaxed, discrete, window)) < exactly + 8:
-        return Declined("too few discrete unknowns could be summed out over a window")
-    if widening > 1 and len(addresses) == len(summable(relaxed, discrete)):
+    least, open_ended = np.abs(space.lower[discrete]).clip(max=MOST_WINDOW), value_counts(space, discrete) > MOST_VALUES
+    if widening > 1 and not open_ended.any():
         return Declined("no count is open-ended")
-    summed = SummedOut(relaxed, addresses, window)
+    typical = least[open_ended].mean() if open_ended.any() else 0.0
+    summed = SummedOut(relaxed, discrete, np.minimum(MOST_WINDOW, widening * (14 + 1.5 * (least + typical))) // 1)
+    # A few counts are as well moved one at a time.
+    if len(addresses := summed.addresses) < exactly + 8:
+        return Declined("too few discrete unknowns could be summed out over a window")
     within = Stage.summing(len(addresses), require(load(addresses) <= summed.highest))
     candidate = _candidate(analysis, analysis.smooth, summed, [within, *(x.stage for x in only(posterior.terms, ties))])
     return replace(candidate, least_cycles=widening**2 * 10 * candidate.least_cycles)
