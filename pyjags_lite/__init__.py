@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.2.0"
+JAGS_VERSION = "4.3.1"  # whose language and commands it follows
 
 if TYPE_CHECKING:
     from .api import Model, jags, jags_many, load

@@ -4,8 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ..errors import Span
+from ..errors import ModelError, Span
 from ..syntax.ast import Target
+
+MODULES = ("basemod", "bugs", "dic", "glm", "lecuyer", "mix", "msm")  # JAGS's own, which are always present
+
+
+def require_module(name: str) -> None:
+    if name not in MODULES:
+        raise ModelError(f"There is no module {name}.", hint=f"These are always loaded: {', '.join(MODULES)}.")
 
 
 @dataclass(frozen=True)
@@ -88,10 +95,15 @@ class Initialize(Command):
 
 @dataclass(frozen=True)
 class Adapt(Command):
-    """`adapt 1000`. `by` sets only how often progress is shown."""
+    """`adapt 1000`, or `forceadapt`. `by` sets only how often progress is shown."""
 
     iterations: int
     by: int | None = None
+
+
+@dataclass(frozen=True)
+class AutoAdapt(Adapt):
+    """`autoadapt 1000`, which ends as soon as the samplers are chosen."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +128,14 @@ class MonitorClear(Command):
     """`monitor clear b`"""
 
     target: Target
+    type: str = "trace"
+
+
+@dataclass(frozen=True)
+class MonitorsTo(Command):
+    """`monitors to FILE, type(mean)`"""
+
+    path: str
     type: str = "trace"
 
 

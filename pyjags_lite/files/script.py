@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import fields
+from dataclasses import MISSING, fields
 from typing import Any
 
 from lark import Token, Tree, UnexpectedInput
@@ -26,9 +26,11 @@ _COMMANDS: dict[str, type[commands.Command]] = {
     "parameters_to": commands.ParametersTo,
     "initialize": commands.Initialize,
     "adapt": commands.Adapt,
+    "autoadapt": commands.AutoAdapt,
     "update": commands.Update,
     "monitor": commands.Monitor,
     "monitor_clear": commands.MonitorClear,
+    "monitors_to": commands.MonitorsTo,
     "coda": commands.Coda,
     "samplers_to": commands.SamplersTo,
     "list_modules": commands.ListModules,
@@ -51,8 +53,11 @@ _USAGE = {
     "inits": "inits in FILE, chain(N)",
     "initialize": "initialize",
     "adapt": "adapt N",
+    "forceadapt": "forceadapt N",
+    "autoadapt": "autoadapt N",
     "update": "update N, by(M)",
     "monitor": "monitor NAME, thin(N), type(trace), with one name a line, or monitor clear NAME",
+    "monitors": "monitors to FILE, type(trace)",
     "coda": "coda *, stem(NAME)",
     "samplers": "samplers to FILE",
     "list": "list modules, or list factories, type(sampler)",
@@ -113,17 +118,19 @@ def _argument(token: Token, span: Span) -> Any:
             return None
         case "SWITCH":
             return token == "on"
+    if token.startswith('<"'):
+        return token[2:-2]
     return token[1:-1] if token[0] in "\"'" else token.value
 
 
 def _option(kind: type[commands.Command], token: Token, span: Span) -> tuple[str, Any]:
     name, _, value = (part.strip() for part in token[:-1].partition("("))
-    known = [field.name for field in fields(kind) if field.name in vars(kind)]
+    known = [field.name for field in fields(kind) if field.default is not MISSING]
     if name not in known:
         raise ModelError(f"This command has no option {name[:100]}.", span, f"It has {' and '.join(known)}.")
     value = value.strip("\"'")
     if name == "type":
-        is_monitor = kind in (commands.Monitor, commands.MonitorClear)
+        is_monitor = kind in (commands.Monitor, commands.MonitorClear, commands.MonitorsTo)
         types = ("trace", "mean", "variance") if is_monitor else ("sampler", "monitor", "rng")
         if value not in types:
             raise ModelError(f"The type must be one of {', '.join(types)}.", span)

@@ -80,6 +80,17 @@ def write_dump(values: Mapping[str, np.ndarray | float | str], path: PathLike) -
             file.write(f"{_r_string(name)} <-\n{_r_string(value) if isinstance(value, str) else _r_array(value)}\n")
 
 
+def write_list_dump(name: str, arrays: Mapping[str, tuple[np.ndarray, Sequence[str]]], path: PathLike) -> None:
+    """Write an R dump of one list of arrays, each given with the names of its last axes."""
+    items = []
+    for key, (array, axes) in arrays.items():
+        labels = ", ".join(map(_r_string, [""] * (array.ndim - len(axes)) + list(axes)))
+        extents = f"structure(c({', '.join(f'{n}L' for n in array.shape)}), .Names = c({labels}))"
+        items.append(f"{_r_string(key)} = structure({_r_array(array.ravel(order='F'))}, .Dim = {extents})")
+    with writing(path) as file:
+        file.write(f"{_r_string(name)} <-\nlist(" + ",\n".join(items) + ")\n")
+
+
 def write_csv(path: PathLike, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
     """Write a table with NA for missing values. Text that a spreadsheet would run as a formula gets a leading '."""
     with writing(path) as file:

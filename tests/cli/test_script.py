@@ -2,12 +2,17 @@
 
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 from pyjags_lite import Model, read_data
+from pyjags_lite.cli.script import Session
+from pyjags_lite.cli.stand_in import main
+from pyjags_lite.frontends import monitors
 
 START = "load dic\nmodel in m.bug\ndata in d.R\ncompile, nchains(2)\n"
 STAGGERED = f"""{START}initialize
@@ -140,3 +145,73 @@ def test_data_that_a_data_block_drew_are_those_that_are_fitted(command):
 def test_a_fault_is_named(command, script, status, words):
     Path("s.cmd").write_text(script)
     assert words in command("script s.cmd", status).stderr
+
+
+def stand_in(script, **options):
+    Path("s.cmd").write_text(script)
+    return CliRunner().invoke(main, ["s.cmd"], catch_exceptions=False, **options)
+
+
+def test_the_stand_in_says_what_runjags_listens_for(command):
+    done = stand_in(START + "initialize\nautoadapt 300\nforceadapt 7, by(2)\nupdate 0\nmodel clear\nexit")
+    lines = done.stdout.splitlines()
+    assert lines[0].split()[:4] == ["Welcome", "to", "pyjags-lite-jags", "4.3.1"] and "not JAGS" in lines[0]
+    assert lines[-3:] == ["Adapting 7", "Updating 0", "Deleting model"] and "error" not in done.output.lower()
+    failed = stand_in("model in m.bug\ncompile\nupdate 0")
+    assert failed.exit_code == 1 and "Deleting model" in failed.stdout and "Updating 0" not in failed.stdout
+
+
+def test_reading_a_model_and_its_data_does_not_load_the_compiler(command):
+    words = [sys.executable, "-X", "importtime", "-m", "pyjags_lite.cli.stand_in"]
+    script = 'load glm\nmodel in <"m.bug">\ndata in <"d.R">\nexit\n'
+    done = subprocess.run(words, input=script, capture_output=True, text=True, check=True)
+    assert "pyjags_lite.syntax" in done.stderr and "llvmlite" not in done.stderr
+
+
+def test_typed_commands_go_on_after_a_fault(command, monkeypatch, capsys):
+    lines = iter(["model in m.bug", "updte 3", "model clear", "exit"])
+    monkeypatch.setattr("builtins.input", lambda _: next(lines))
+    Session("auto").converse()
+    said = capsys.readouterr()
+    assert "Did you mean update?" in said.err and "Deleting model" in said.out
+
+
+def test_a_chain_carries_on_from_its_written_state_with_new_numbers(command):
+    Path("m.bug").write_text("model { x ~ dnorm(0, 1) }")
+
+    def run(inits):
+        Path("i.R").write_text(inits)
+        stand_in("model in m.bug\ncompile\ninits in i.R\nmonitor x\nupdate 5\nparameters to o.R\ncoda *")
+        return set(coda()["x"][:, 1]), Path("o.R").read_text()
+
+    first, state = run('".RNG.name" <- "base::Super-Duper"\n".RNG.seed" <- 1')
+    other_generator, _ = run('".RNG.name" <- "base::Wichmann-Hill"\n".RNG.seed" <- 1')
+    second, later = run(state)
+    assert '"x" <-' in state and run(state) == (second, later)
+    assert len(first | other_generator | second | run(later)[0]) == 20
+
+
+@pytest.mark.parametrize("batch", [10**6, 3000])
+def test_the_penalties_of_a_normal_mean_are_exact(command, monkeypatch, batch):
+    """A node's pD is the mean's posterior variance. Its popt is twice that variance with the node left out."""
+    monkeypatch.setattr(monitors, "_BATCH_CELLS", batch)
+    Path("m.bug").write_text("model { for (i in 1:8) { y[i] ~ dnorm(m, 1) }; m ~ dnorm(0, 2) }")
+    Path("d.R").write_text("y <- c(0, 0.5, -0.5, 1, -1, 0, 0, 0)")
+    watch = "monitor pD, type(mean)\nmonitor popt, type(mean)\nmonitor pD\n"
+    count = min(batch, 20_000)
+    stand_in(f"set seed 1\n{START}update 200\n{watch}update {count}\ncoda pD, stem(a)\ncoda popt, stem(b)")
+    penalty, optimism = (np.loadtxt(f"{stem}table0.txt", usecols=1) for stem in "ab")
+    np.testing.assert_allclose(penalty, 1 / 10, rtol=12 / count**0.5)
+    np.testing.assert_allclose(optimism, 2 / 9, rtol=18 / count**0.5)
+    assert np.loadtxt("achain0.txt")[:, 1].mean() == pytest.approx(penalty.sum(), rel=1e-4)
+
+
+@pytest.mark.skipif(not (shutil.which("jags") and shutil.which("Rscript")), reason="needs the jags program and R")
+def test_dumped_monitors_have_the_shapes_of_those_of_jags(command):
+    watch = "monitor a\nmonitor d\nmonitor pD\nmonitor a, type(mean)\nmonitor popt, type(mean)\nupdate 3\n"
+    script = f"{START}initialize\n{watch}monitors to t.R, type(trace)\nmonitors to m.R, type(mean)\nexit\n"
+    code = 'source("t.R"); source("m.R"); dput(lapply(c(trace, mean), dim))'
+    stand_in(script)
+    ours = subprocess.check_output(["Rscript", "-e", code], text=True)
+    subprocess.run(["jags", "s.cmd"], capture_output=True, check=True)
+    assert ours == subprocess.check_output(["Rscript", "-e", code], text=True)
