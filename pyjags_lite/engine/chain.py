@@ -216,6 +216,7 @@ class Chain:
             draws = self.compiled.watch.effective_draws(history, self.saved["mobile"], plan.postponed)
             for mover in movers:
                 mover.learn(history, state, self.generators[0])
+        draws = draws and max(draws, sweeps * max(mover.efficiency for mover in movers))
         self.contest.record(movers, draws / window.cycles, sweeps, window.cycles, tuning)
         window.length, self.saved["history"] = 0, np.zeros((0, 0))
         self._follow_contest(plan)

@@ -62,6 +62,9 @@ class Contest:
         if self.decided:
             return options.TRIAL * 2 ** min(int(self.turn.encores), 6)
         affordable = self._allowance(self.plan) / standing.cycles if standing.windows else 0
+        if standing.windows and (best := self._rates.max()) > 0:  # a trial must not cost more than it can gain
+            worthwhile = max(options.LEAST_ALLOWANCE, options.TRIAL_SHARE * MIN_ESS / best) / standing.cycles
+            affordable = min(affordable, max(worthwhile, options.SHORT_TRIAL))
         return int(np.clip(affordable, options.FIRST_WINDOW, options.TRIAL))
 
     def record(self, movers: Sequence[Mover], rate: float, iterations: float, cycles: float, tuning: bool) -> None:

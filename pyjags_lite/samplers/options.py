@@ -7,6 +7,7 @@ change here does.
 # The contest between plans.
 FIRST_WINDOW = 20  # iterations that settle a plan and show its cost, before it is scored
 TRIAL = 200  # iterations on which a kernel is scored
+SHORT_TRIAL, TRIAL_SHARE = 60, 0.25  # costly trials are cut to this share of a whole run, down to so many iterations
 CHEAP_WINDOW = 6e6  # cycles; a window that would cost less is repeated, to score it better
 LEAST_ALLOWANCE = 1e8  # cycles that any plan may spend on its turn, since nobody notices so few
 HEALTHY_WARM_UP = 2e4  # evaluations of the density; a first plan that needs more lets its rivals try
@@ -18,6 +19,9 @@ NOTICEABLE = 1e9  # cycles a chain, beyond which no iteration is run merely to m
 
 # Hamiltonian Monte Carlo.
 METRIC_WINDOWS = (8, 12, 20, 30, 50, 80, 160)  # iterations of NUTS, each ending in a new metric
+NEAR_NORMAL_WINDOWS = (8, 12)  # in their place, if they are costly and the curvature already tells all
+NEAR_NORMAL_MISFIT = 0.5  # the mean squared distance of the whitened gradient from a standard normal's
+NEAR_NORMAL_EFFICIENCY = 0.5  # effective draws an iteration that trajectories then give, at least
 TARGET_ACCEPTANCE = 0.82
 POOR_STEP = 0.1  # a shorter step means that the metric was fitted too early, so its window is repeated
 MOST_RETRIES = 8

@@ -47,6 +47,11 @@ class Mover:
         """Move in one of those ways from now on."""
 
     @property
+    def efficiency(self) -> float:
+        """Effective draws an iteration that it is known to give of all the unknowns, without a trial to show it."""
+        return 0.0
+
+    @property
     def sound(self) -> bool:
         """Whether its arithmetic has held wherever the chain has been. If not, the contest drops the plan."""
         return True

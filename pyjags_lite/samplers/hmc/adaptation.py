@@ -9,6 +9,7 @@ import numpy as np
 
 from ...native.driver import Number, Record
 from ...native.jit import Call
+from ...plates.steps import GRADIENT, VALUE
 from ...posterior.target import Target
 from .. import options
 from ..modes.ascent import climb
@@ -21,6 +22,8 @@ from .workspace import MOST_DEPTH, Workspace
 
 KERNELS = ("NUTS", "independent proposals with NUTS", "Hamiltonian steps with NUTS")
 _POOL_CELLS = 3_000_000
+_PROBE_PAIRS, _REACH = 4, 2.0  # the approximation is checked on both sides, and wide enough to meet a steep tail
+_SCHEDULE_GRADIENTS = 4 * sum(options.METRIC_WINDOWS)
 
 
 class Schedule(Record):
@@ -28,6 +31,7 @@ class Schedule(Record):
     retries: Number
     kernel: Number
     fitted: Number  # the draws behind the present metric
+    near_normal: Number  # 1 while the posterior is so like its approximation that there is nothing to tune or to try
 
 
 class HMCMover(Mover):
@@ -37,6 +41,7 @@ class HMCMover(Mover):
         self._target, self._schedule, space = target, Schedule(), Workspace(target.size, len(target.free))
         self._space, metric = space, ArrowheadMetric(target, space)
         self._dynamics, self._approximation = Dynamics(target, space, metric), Approximation(target, metric)
+        self._hurried = alone and _SCHEDULE_GRADIENTS * target.gradient_cost > options.LEAST_ALLOWANCE
         own = {"schedule": self._schedule.cells, "pool": np.zeros((0, len(target.unknowns)))}
         super().__init__(
             wrap(Transition(self._dynamics, alone).call), **space.arrays, **self._approximation.arrays, **own
@@ -44,18 +49,26 @@ class HMCMover(Mover):
 
     @property
     def window(self) -> int | None:
-        return next(iter(options.METRIC_WINDOWS[int(self._schedule.stage) :]), None)
+        windows = options.NEAR_NORMAL_WINDOWS if self._schedule.near_normal else options.METRIC_WINDOWS
+        return next(iter(windows[int(self._schedule.stage) :]), None)
 
     @property
     def kernels(self) -> Sequence[int]:
         """Independent proposals need a posterior that is near its approximation, which a long step shows."""
+        if self._schedule.near_normal:
+            return (0,)
         return (0, 1, 2) if self._target.size <= options.MOST_PROPOSED and self._step > 0.6 else (0, 2)
+
+    @property
+    def efficiency(self) -> float:
+        return options.NEAR_NORMAL_EFFICIENCY * float(self._schedule.near_normal)
 
     @property
     def _step(self) -> float:
         return math.exp(self._space.settings.log_step)
 
     def use(self, kernel: int) -> None:
+        kernel = 2 if self._schedule.near_normal else kernel
         settings, self._schedule.kernel = self._space.settings, kernel
         steps = min(options.TRAJECTORY_LENGTH * self._approximation.widest[0] / self._step, 2 ** (MOST_DEPTH - 2))
         settings.nuts_share, settings.steps = options.NUTS_SHARE if kernel else 1.0, steps if kernel == 2 else 0.0
@@ -70,6 +83,7 @@ class HMCMover(Mover):
         self.resume(state)
         if not self._schedule.stage:
             self._fit_curvature(state, rng)
+            self._check_normality(state, rng)
         self._locate(state)
 
     def learn(self, history: np.ndarray, state: np.ndarray, rng: np.random.Generator) -> None:
@@ -79,6 +93,10 @@ class HMCMover(Mover):
         earlier = self.saved["pool"][len(self.saved["pool"]) // 2 if early else 0 :]
         pool = np.concatenate([earlier, history[:: max(1, len(history) // 400)]])
         self.saved["pool"] = pool = pool[-int(np.clip(_POOL_CELLS // history.shape[1], 40, 1200)) :]
+        if self._check_normality(state, rng):
+            schedule.stage = stage
+            self._locate(state)
+            return
         if step < options.POOR_STEP / (1 if self.window else 4) and schedule.retries < options.MOST_RETRIES:
             schedule.stage, schedule.retries = min(schedule.stage, last - 2), schedule.retries + 1
         else:
@@ -107,6 +125,43 @@ class HMCMover(Mover):
             climb(self._target, state)
             self._approximation.fit_curvature(state, rng)
         self._space.settings.log_step, self._space.settings.adapted = math.log(0.4), 0
+
+    def _check_normality(self, state: np.ndarray, rng: np.random.Generator) -> bool:
+        """Whether costly tuning can be skipped. If so, the approximation is centred and the kernel set for it."""
+        schedule, before = self._schedule, self._schedule.near_normal
+        hurried = self._hurried and schedule.stage < len(options.METRIC_WINDOWS) and not schedule.retries
+        mode = self._normal_mode(state, rng) if hurried else None
+        schedule.near_normal = mode is not None
+        if mode is None:
+            return False
+        if mode @ mode > options.NEAR_NORMAL_MISFIT:
+            self._whitened_gradient(mode, centred := state.copy())
+            self._target.constrain(centred)
+            self._approximation.fit_curvature(centred, rng)
+            self.resume(state)
+        if not before:
+            self._space.settings.log_step, self._space.settings.adapted = math.log(options.TRAJECTORY_LENGTH), 20
+            self.use(0)
+        return True
+
+    def _normal_mode(self, state: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+        """The whitened mode, if at draws around it the gradient is a standard normal's (the Fisher divergence)."""
+        self._locate(state)
+        trial, size = state.copy(), self._target.size
+        mode, misfit = self._space.current.reshape(2, -1)[:, :size].sum(axis=0), 0.0
+        offsets = _REACH * rng.standard_normal((_PROBE_PAIRS, size))
+        for offset in (*offsets, *-offsets):
+            error = (self._whitened_gradient(mode + offset, trial) + offset) / _REACH
+            misfit += error @ error / (2 * _PROBE_PAIRS)
+            if not misfit < options.NEAR_NORMAL_MISFIT:
+                return None
+        return mode
+
+    def _whitened_gradient(self, point: np.ndarray, state: np.ndarray) -> np.ndarray:
+        """NaN outside the support. The point is left in `state`."""
+        self._space.position[: len(point)] = point
+        height = self._dynamics.evaluate(state, None, VALUE | GRADIENT)
+        return self._space.gradient[: len(point)] + (0.0 if math.isfinite(height) else math.nan)
 
     def _locate(self, state: np.ndarray) -> None:
         """Find the chain's point under the present maps, and fall back on plain ones if rounding loses it."""
