@@ -46,7 +46,7 @@ _INPUTS = [
         "--sampler",
         metavar="[NAME=]METHOD",
         multiple=True,
-        help="auto, or metropolis for the textbook random walk. Repeat as b=nuts to choose by variable.",
+        help="auto, tempering, or metropolis for the textbook random walk. Repeat as b=nuts to choose by variable.",
     ),
     _DIALECT,
 ]

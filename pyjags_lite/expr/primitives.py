@@ -197,6 +197,8 @@ _test(
 _test("and", np.logical_and, lambda a, b: cast(a, "b") & cast(b, "b"), _simpler_and)
 _test("or", np.logical_or, lambda a, b: cast(a, "b") | cast(b, "b"), _simpler_or)
 _test("is_zero", lambda a: a == 0, lambda a: a == 0.0)  # never simplified, since a positive number can underflow
+decides = _test("decides", lambda a: a != 0, lambda a: cast(a, "b"))
+"""The truth of a condition that the model itself tests, so that the density may jump where it changes."""
 equal = _test("eq", np.equal, _real(operator.eq), lambda a, b: 0.0 if a.upper < b.lower or b.upper < a.lower else None)
 is_nan = _test("is_nan", np.isnan, _real(lambda a: a != a), lambda a: 0.0 if a.finite else None)
 is_whole = _test(

@@ -25,7 +25,6 @@ from ..expr import (
     random_uniform,
     softplus,
     sqrt,
-    where,
     xlogy,
 )
 from ..plates.tensor import ShapeError
@@ -49,7 +48,7 @@ from .declare import (
 from .lookup import find_function, function_names
 from .matrices import cholesky, inverse, logdet
 from .nimble import standard_call
-from .scalars import LINKS
+from .scalars import LINKS, where
 from .special import acos, asin, atan, cos, cosh, lbeta, lchoose, sin, sinh, tan, tanh
 from .tails import Tails
 from .truncation import can_truncate, draw_between, log_mass, typical_between

@@ -6,21 +6,27 @@ import math
 from functools import reduce
 
 from .. import expr as e
-from ..expr import Expr, where
+from ..expr import Expr
+from ..expr.primitives import decides
 from . import special
 from .declare import Formula, function
 
 EQUALS_TOLERANCE = 16 * 2.0**-52
 
 
+def where(test: Expr, yes: Expr | float, no: Expr | float) -> Expr:
+    """A choice that a model or a user's declaration makes, at which the density may jump."""
+    return e.where(decides(test), yes, no)
+
+
 def unless_nan(result: Expr, *arguments: Expr) -> Expr:
     """A test of an undefined value is undefined, not false."""
-    return where(reduce(Expr.__or__, map(e.is_nan, arguments)), math.nan, result)
+    return e.where(reduce(Expr.__or__, map(e.is_nan, arguments)), math.nan, result)
 
 
 def _without_pole(result: Expr, at_pole: Expr) -> Expr:
     """Constants at a pole are a mistake to report. At run time the infinity speaks for itself."""
-    return where(at_pole, math.nan, result) if result.constant and at_pole.constant else result
+    return e.where(at_pole, math.nan, result) if result.constant and at_pole.constant else result
 
 
 def _declare(names: str, words: str, formula: Formula) -> Formula:
@@ -68,7 +74,7 @@ _unary("abs", "Absolute value.", abs)
 _unary("sqrt", "Square root.", e.sqrt)
 _unary("log", "Natural logarithm.", e.log)
 _unary("round", "The nearest whole number. Halves go up.", lambda x: x if x.whole else e.floor(x + 0.5))
-_unary("trunc", "The whole part.", lambda x: x if x.whole else where(x < 0.0, special.ceiling(x), e.floor(x)))
+_unary("trunc", "The whole part.", lambda x: x if x.whole else e.where(x < 0.0, special.ceiling(x), e.floor(x)))
 _unary("loggam", "Log of the gamma function, for positive `x`.", lambda x: _without_pole(e.lgamma(x), ~x))
 _unary("logfact", "`loggam(x + 1)`.", lambda x: _without_pole(e.lgamma(x + 1.0), x <= -1.0))
 _unary("logit", "`log(x / (1 - x))`.", lambda x: e.log(x) - e.log1p(-x))

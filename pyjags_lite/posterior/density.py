@@ -136,6 +136,12 @@ class Posterior:
         for change in carried:
             entries = [(change.plate, change.terms) if x is change.nodes else (x, terms) for x, terms in entries]
         other.carried, other.terms_of = list(carried), dict(entries)
+        if not self.optimise:  # what follows from a carried node must not read it rounded, even as written
+            fuser = Fuser(self.space, [x.values for x in carried])
+            below = other.descendants(*(x.nodes.unknowns for x in carried))
+            for nodes, terms in entries:
+                if any(touching(term.reads, below, term.rows).any() for term in terms):
+                    other.terms_of[nodes] = [part for term in terms for part in fuser.inlined(term)]
         other._gather()
         return other
 
@@ -231,21 +237,20 @@ class Posterior:
         coefficients do, or each have more children than siblings, as the means of a few groups do.
         """
         marked = self.space.marks(self.unknowns)
-        readers = [nodes for nodes in self.graph.informative if nodes.reads]
-
-        def children(addresses: np.ndarray) -> np.ndarray:
-            below = self.descendants(addresses)
-            return np.concatenate([touching(x.reads, below, x.rows) for x in readers] + [below[:0]])
-
-        for name in dict.fromkeys(nodes.variable.name for nodes in self.plates):
-            plates = [nodes for nodes in self.plates if nodes.variable.name == name]
-            own = unknowns_of(plates)
-            if len(own) > 1:
+        for variable in dict.fromkeys(nodes.variable for nodes in self.plates):
+            plates = [nodes for nodes in self.plates if nodes.variable is variable]
+            if len(own := unknowns_of(plates)) > 1:
                 fixed = not any(nodes.reads for nodes in plates)
-                marked[own] = fixed and (
-                    children(own).sum() >= len(own) ** 2 or (children(own[:1]) & children(own[-1:])).any()
-                )
+                marked[own] = fixed and (self._children(own).sum() >= len(own) ** 2 or self.act_together(own))
         return marked
+
+    def act_together(self, unknowns: np.ndarray) -> bool:
+        """Whether the first and the last of these have a stochastic child in common."""
+        return bool((self._children(unknowns[:1]) & self._children(unknowns[-1:])).any())
+
+    def _children(self, addresses: np.ndarray) -> np.ndarray:
+        below = self.descendants(addresses)
+        return np.concatenate([below[:0], *(touching(x.reads, below, x.rows) for x in self.graph.informative)])
 
     def downstream(self, addresses: np.ndarray) -> np.ndarray:
         """Marks on these unknowns and on the stored nodes that follow from them."""

@@ -43,14 +43,25 @@ def smooth(posterior: Posterior, plates: list[Nodes]) -> list[Nodes]:
     return without(plates, rough)
 
 
+def _is_sign(quotient: Expr) -> bool:
+    """Whether a number is divided by its own size, or the other way about, with any further factors."""
+    above, below = (set(walk([x], lambda node: node.op in ("mul", "neg"))) for x in quotient.args)
+    return any(x.op == "abs" and x.args[0] in other for side, other in [(above, below), (below, above)] for x in side)
+
+
 def _steps_in(values: list[Expr]) -> list[Expr]:
-    """The step functions and the stochastic indices whose results are used as numbers."""
-    found = []
+    """The step functions and the stochastic indices whose results are used as numbers, and the model's own choices.
+
+    The library chooses only between two forms of one smooth function, so the conditions of its `where` do not count.
+    """
+    found = [node for node in walk(values, lambda node: node.op not in ("require", "check")) if node.op == "decides"]
 
     def enter(node: Expr) -> bool:
         if node.op == "pick" or (node.op in PRIMITIVES and PRIMITIVES[node.op].partials is None):
             found.append(node.args[0] if node.op == "pick" else node)
             return False
+        if node.op == "div" and _is_sign(node):
+            found.append(node)
         return node.op not in ("require", "check", "where")
 
     pending, seen = values, set()

@@ -19,9 +19,11 @@ from .exact.claims import exact_draws
 from .exact.effects import ConjugateEffects, conjugate_effects
 from .modes.search import Modes
 from .single_site.sweep import SingleSite
+from .switches.partners import partners
+from .switches.update import Switches
 from .update import Marginalised, Update
 
-METHODS = ("auto", "baseline", "metropolis", "conjugate", "nuts")
+METHODS = ("auto", "baseline", "metropolis", "conjugate", "nuts", "tempering")
 
 
 class Analysis:
@@ -62,6 +64,15 @@ class Analysis:
         return summed if len(summed.addresses) else None
 
     @cached_property
+    def switches(self) -> Switches | None:
+        """Every plan needs these, since a chain that is stuck in one choice of model seems to mix well."""
+        found = partners(
+            self.posterior, self.discrete, [x for x in self.smooth if self.sampler[x.variable.name] == "auto"]
+        )
+        summed = self.summed_out and len(found) == 1 and min(found) in self.summed_out.addresses
+        return Switches(self.posterior, found) if found and not summed else None  # the search for modes serves for one
+
+    @cached_property
     def effects(self) -> ConjugateEffects | None:
         """The largest plate of gamma, beta or Dirichlet effects that can be integrated out."""
         plates = sorted((x for x in self.smooth if x.reads and x.variable.size > 1), key=lambda x: -len(x.unknowns))
@@ -81,7 +92,7 @@ class Analysis:
         left_out = self.summed_out or self.effects
         plates = without(self.smooth, self.space.marks(*(x.addresses for x in [left_out] if x)))
         left = self.left_by(left_out) & ~self.space.marks(unknowns_of(plates))
-        if left.any() or self.nearly_exact or not self.posterior.shared[unknowns_of(plates)].any():
+        if left.any() or self.switches or self.nearly_exact or not self.posterior.shared[unknowns_of(plates)].any():
             return None
         target, count = self.target(plates, left_out), len(self.posterior.natural.unknowns)
         state, _ = self.typical.state(np.random.default_rng(0).uniform(-0.3, 0.3, count), np.full(count, np.nan))
@@ -104,7 +115,7 @@ class Analysis:
         return self.space.marks(self.posterior.unknowns) & ~self.space.marks(*(x.addresses for x in updates if x))
 
     def completed(self, updates: list[Update]) -> list[Update]:
-        """The updates, and single-site moves for whatever they leave."""
+        """The updates, and single-site moves for whatever they leave, and the moves of any switches."""
         posterior, left = self.posterior, self.left_by(*updates)
         for method in ("metropolis", "baseline", None):
             chosen = left & self.space.marks(unknowns_of(self.asked(method) if method else posterior.plates))
@@ -112,7 +123,7 @@ class Analysis:
                 reason = "it was asked for" if method else self._why_single_site(addresses)
                 updates = [*updates, SingleSite(posterior, addresses, self.equations, reason, method == "metropolis")]
             left &= ~chosen[: len(left)]
-        return updates
+        return [*updates, *filter(None, [self.switches])]
 
     def _why_single_site(self, addresses: np.ndarray) -> str:
         reasons = [why for nodes, why in self.exact[1].items() if nodes.unknowns[0] in addresses]

@@ -34,7 +34,12 @@ MOST_PROPOSED = 24  # coordinates in which one t distribution is ever accepted o
 MOST_COLLAPSED = 6  # coordinates above a normal block, to which a mixture can be fitted from a few hundred draws
 MIXTURE_WINDOWS = (40, 100, 240, 400)  # iterations, each ending in a new mixture
 
-# The search for modes.
+# Moves of an indicator or an index with its coefficients.
+MOST_SWITCHED = 6  # coefficients in a move, whose Hessian takes a density for each pair; and switches of a coefficient
+MOST_SWITCHES = 2000  # beyond this they are latent states and not choices of model
+
+# The search for modes, and tempering.
+REPLICAS = 16
 SEARCH_CYCLES, MOST_STARTS = 1e8, 48
 LEAST_MODE_WEIGHT = 1e-3  # of the heaviest mode's mass
 JUMP_SHARE = 0.25  # of the iterations, in which a jump between modes is proposed

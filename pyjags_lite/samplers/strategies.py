@@ -12,11 +12,13 @@ from .gibbs import gibbs
 from .hmc.strategies import hmc, hmc_across_jumps, integrated_effects, wide_windowed_sums, windowed_sums
 from .modes.strategy import mode_jumps
 from .plan import Candidate
+from .tempering import tempering
 from .update import Declined
 
 # In the order in which warm-up tries them, after any that calls itself the favourite.
 STRATEGIES: list[Callable[[Analysis], Candidate | Declined]] = [
     inner_chain,
+    tempering,
     joint_enumeration,
     mode_jumps,
     integrated_effects,

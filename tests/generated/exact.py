@@ -34,6 +34,7 @@ from pyjags_lite.samplers.single_site import directions as lines
 from pyjags_lite.samplers.single_site.blankets import refresh
 from pyjags_lite.samplers.single_site.sweep import SingleSite
 from pyjags_lite.samplers.strategies import candidates
+from pyjags_lite.samplers.switches.update import Switches
 from pyjags_lite.syntax import parse
 
 from .pointwise import check_pointwise
@@ -453,7 +454,8 @@ class Checker:
                   HMCUpdate: self.check_joint, ConjugateEffects: lambda update: self._drawn(update, self.rng),
                   SingleSite: lambda update: self.check_baseline(update, self.fast)}  # fmt: skip
         for update in _updates(self.fast, "auto"):
-            checks[type(update)](update)
+            if not isinstance(update, Switches):  # which has no density to compare, and Geweke's test instead
+                checks[type(update)](update)
         return self.done
 
 

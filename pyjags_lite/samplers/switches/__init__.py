@@ -1,0 +1,1 @@
+"""Moving an indicator or an index together with the continuous unknowns that it switches."""

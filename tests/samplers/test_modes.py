@@ -1,0 +1,90 @@
+"""Separate modes get their right weights, by jumps where the search finds them and by tempering where it cannot."""
+
+import numpy as np
+import pytest
+from samplers.geweke import LIMIT, in_succession, with_idle_children
+from samplers.test_hard_posteriors import assert_mean
+from scipy import special
+
+from pyjags_lite import Model, jags, load
+from pyjags_lite.samplers import tempering
+from pyjags_lite.samplers.modes import jump
+from pyjags_lite.storage import archive
+
+TWO_MODES = "x ~ dnormmix(c(0, 12), c(1, 0.2), c(0.7, 0.3)); t ~ dgamma(4, 4); for (j in 1:2) { e[j] ~ dnorm(0, t) }"
+LEAVES = ["x", "e[1]", "e[2]"]
+
+
+def test_jumps_keep_the_joint_distribution():
+    assert "jumps between modes" in Model(*with_idle_children(TWO_MODES, {}, LEAVES)).samplers["x"]
+    assert in_succession(TWO_MODES, {}, LEAVES, "auto") < LIMIT
+
+
+def test_a_jump_without_its_jacobian_is_caught(monkeypatch):
+    right = jump.ModeJump.__init__
+
+    def careless(self, modes):
+        right(self, modes)
+        self.log_volumes[:] = 0.0
+
+    monkeypatch.setattr(jump.ModeJump, "__init__", careless)
+    assert in_succession(TWO_MODES, {}, LEAVES, "auto") > LIMIT
+
+
+@pytest.mark.parametrize("degrees", [0, 45, 120])
+def test_two_modes_in_any_direction(degrees):
+    text = """model { a ~ dnorm(0, 1.0E-4); b ~ dnorm(0, 1.0E-4); along <- c * a + s * b; far <- step(along - 22.5)
+                      y[1] ~ dnorm((along - 5) * (along - 40), 0.01); y[2] ~ dnorm(c * b - s * a, 1) }"""
+    data = {"c": np.cos(np.radians(degrees)), "s": np.sin(np.radians(degrees)), "y": [0, 0]}
+    assert_mean(jags(text, data, ["far"], seed=1), "far", special.expit(-5e-5 * (40**2 - 5**2)))
+
+
+def test_three_modes():
+    text = "model { x ~ dnormmix(c(-20, 3, 60), c(1, 9, 0.1), c(2, 5, 3)); y ~ dnorm(x, 1.0E-10) }"
+    assert_mean(jags(text, {"y": 0}, seed=1), "x", -4 + 1.5 + 18)
+
+
+def test_a_fit_that_is_tuned_again_still_jumps(tmp_path):
+    text = "model { x ~ dnormmix(c(0, 30), c(1, 1), c(0.8, 0.2)); y ~ dnorm(x, 1.0E-10) }"
+    jags(text, {"y": 0}, seed=1).save(file := tmp_path / "fit.npz")
+    texts, arrays = archive.read(file)
+    archive.write(file, texts | {name: array for name, array in arrays.items() if "/tuning/" not in name})
+    shares = (np.asarray(load(file).update(8000).sims.list["x"]).reshape(3, -1)[:, -8000:] > 15).mean(axis=1)
+    np.testing.assert_allclose(shares, 0.2, atol=0.07)
+
+
+def test_exchanged_labels_are_one_mode():
+    y = np.random.default_rng(1).normal(np.repeat([0, 6], 30))
+    text = (
+        "model { for (i in 1:60) { y[i] ~ dnormmix(m, c(1, 1), c(1, 1)) }; for (k in 1:2) { m[k] ~ dnorm(3, 0.01) } }"
+    )
+    model = Model(text, {"y": y})
+    assert model.samplers.declined["mode jumps"] == "the search found one mode"
+    assert model.ensemble.compiled.analysis.modes.exchanged.all()
+
+
+TEMPERED = "m ~ dnorm(0, 1); k ~ dbin(0.4, 3); y ~ dnorm(m * m + k, 2)"
+
+
+def test_tempering_keeps_the_joint_distribution():
+    assert in_succession(TEMPERED, {}, ["y"], "tempering", draws=4000) < LIMIT
+
+
+def test_tempering_reaches_modes_that_have_no_gradient():
+    text = """model { x ~ dunif(0, 100); y ~ dnorm(min(abs(round(x) - 10), abs(round(x) - 80) + 0.1), 100)
+                      far <- step(x - 50) }"""
+    assert_mean(jags(text, {"y": 0}, ["far"], sampler="tempering", seed=1), "far", special.expit(-0.5))
+
+
+def test_exchanges_that_are_always_accepted_are_caught(monkeypatch):
+    monkeypatch.setattr(tempering, "accepts", lambda change: change == change)
+    monkeypatch.setattr(tempering, "_iterate", tempering.Driver(tempering._iterate._body))
+    fit = jags(
+        "model { m ~ dnorm(0, 0.01); y ~ dnorm(m, 100) }",
+        {"y": 1},
+        sampler="tempering",
+        n_iter=2000,
+        seed=1,
+        warn=False,
+    )
+    assert fit.sd["m"] > 0.12
