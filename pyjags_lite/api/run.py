@@ -129,7 +129,11 @@ class CompletedRun:
 
     @cached_property
     def tally(self) -> Tally:
-        return self.counted if self.marks is self.ends else self.counted.plus(self.compiled, self.marks, self.ends)
+        return (
+            self.counted
+            if self.marks is self.ends
+            else self.counted.plus(self.compiled, self.marks, self.ends, self.draws)
+        )
 
     @property
     def divergences(self) -> int:
@@ -142,6 +146,14 @@ class CompletedRun:
     @property
     def dead_ends(self) -> list[str]:
         return self.tally.dead_ends
+
+    @property
+    def cut_priors(self) -> list[str]:
+        return self.tally.cut_priors
+
+    @property
+    def notes(self) -> list[str]:
+        return self.tally.notes
 
     def acceptance(self) -> dict[str, float]:
         return {name: self.tally.accepted.get(name, 0) / count for name, count in self.tally.proposed.items() if count}

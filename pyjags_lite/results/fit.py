@@ -94,8 +94,13 @@ class Fit:
         return wording.verdict(self)
 
     def warn_unless_converged(self, stacklevel: int = 3) -> None:
-        """Emit a `ConvergenceWarning` if one is due, and have `update` do the same."""
+        """Emit a `ConvergenceWarning` if one is due, and a `ModelWarning` for a prior that is cut off.
+
+        Also have `update` do the same.
+        """
         self._warns = True
+        for message in self.run.cut_priors:
+            warn_user(message)
         if not self.converged:
             warnings.warn(self.verdict, ConvergenceWarning, stacklevel=stacklevel)
 

@@ -22,7 +22,7 @@ def paragraphs(lines: Iterable[str]) -> str:
 
 
 def banner(fit: Fit) -> str:
-    fine = fit.converged and not fit.run.divergences and not any(fit.run.invalid.values())
+    fine = fit.converged and not (fit.run.divergences or fit.run.cut_priors or any(fit.run.invalid.values()))
     return f'<p style="padding:.6em .9em;border-radius:4px;{_GOOD if fine else _BAD}">{escape(fit.verdict)}</p>'
 
 

@@ -44,7 +44,15 @@ class Run(Protocol):
 
     @property
     def dead_ends(self) -> list[str]:
-        """Where a chain has met the limits of floating point, in words."""
+        """Why the chains cannot converge however long they run, in words."""
+
+    @property
+    def cut_priors(self) -> list[str]:
+        """Which priors an invalid argument cuts off, in words."""
+
+    @property
+    def notes(self) -> list[str]:
+        """What else the modeller should know, each with its fix."""
 
     @property
     def running(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:

@@ -44,12 +44,26 @@ def verdict(fit: Fit) -> str:
             f"{counted(fit.run.divergences, 'divergent transition')} may bias the draws:"
             " try tighter priors on scales, or a non-centred form."
         )
-    if invalid := [f"{node} ({counted(count, 'time')})" for node, count in fit.run.invalid.items() if count]:
+    if fit.run.cut_priors:
+        sentences += fit.run.cut_priors
+    elif invalid := [f"{node} ({counted(count, 'time')})" for node, count in fit.run.invalid.items() if count]:
         sentences.append(
             f"Invalid parameters rejected a proposal, or left a draw NaN, at {listed(invalid, _NAMED_NODES)}:"
             " check that the priors allow only valid values."
         )
-    return " ".join(sentences)
+    return " ".join([*sentences, *_undefined(fit), *(f"Note: {note}" for note in fit.run.notes)])
+
+
+def _undefined(fit: Fit) -> list[str]:
+    """A sentence on the saved nodes that are NaN in some draws, which makes their summaries NaN too."""
+    draws = fit.run.draws
+    with np.errstate(all="ignore"):
+        suspects = np.flatnonzero(np.isnan(draws.values.sum(axis=(0, 1))))
+    shares = {k: share for k in suspects if (share := np.isnan(draws.values[:, :, k]).mean())}
+    shares = {k: x for k, x in shares.items() if draws.names[k].partition("[")[0] not in fit.run.invalid}
+    named = [f"{draws.names[k]} ({ceil(100 * shares[k])}%)" for k in sorted(shares, key=lambda k: -shares[k])]
+    fix = "look for 0 / 0, a root or logarithm of a number below 0, or a subscript out of range."
+    return [f"Some draws are NaN, of {listed(named, _NAMED_NODES)}: {fix}"] if named else []
 
 
 def _convergence(fit: Fit) -> str:

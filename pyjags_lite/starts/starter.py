@@ -25,7 +25,7 @@ class Starter:
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._posterior, self._typical = analysis, analysis.posterior, analysis.typical
-        self._natural, self._softened = self._posterior.natural, dict[bytes, Softened]()
+        self._natural, self._softened = self._posterior.natural, dict[tuple[bytes, bool], Softened | None]()
         self._faults, self._has_counts = Faults(self._natural), has_counts(self._natural)
 
     def states(self, inits: Sequence[Mapping[str, np.ndarray]], rng: np.random.Generator) -> list[np.ndarray]:
@@ -79,6 +79,18 @@ class Starter:
     def _possible(self, state: np.ndarray) -> bool:
         return abs(self._typical.density(state)) < math.inf
 
+    def _softened_for(self, pinned: np.ndarray, counts: bool) -> Softened | None:
+        if (key := (pinned.tobytes(), counts)) not in self._softened:
+            lines = lines_for(self._natural, self._natural.unknowns[~pinned], self._analysis.equations)
+            self._softened[key] = Softened(self._natural, lines, counts) if lines.count else None
+        return self._softened[key]
+
+    def mended(self, state: np.ndarray, movable: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The state after a brief search for a possible one, by moves of the unknowns at some addresses."""
+        if softened := self._softened_for(~np.isin(self._natural.unknowns, movable), False):
+            mend(softened, state := self._natural.space.state(state), rng, briefly=True)
+        return state
+
     def _searched(
         self,
         state: np.ndarray,
@@ -89,12 +101,10 @@ class Starter:
         briefly: bool,
     ) -> np.ndarray:
         """The best state that moves of the unknowns that are not pinned lead to. It may still be impossible."""
-        natural, space, key = self._natural, self._natural.space, pinned.tobytes()
-        if key not in self._softened:
-            if not (lines := lines_for(natural, natural.unknowns[~pinned], self._analysis.equations)).count:
-                return state
-            self._softened[key] = Softened(natural, lines, counts)
-        softened, state = self._softened[key], space.state(state)
+        natural, space = self._natural, self._natural.space
+        if not (softened := self._softened_for(pinned, counts)):
+            return state
+        state = space.state(state)
         if counts:
             fit_counts(softened, state, rng)
         mend(softened, state, rng, briefly=True)

@@ -59,6 +59,8 @@ class FakeRun:
     divergences: int = 0
     invalid: dict = field(default_factory=dict)
     dead_ends: list = field(default_factory=list)
+    cut_priors: list = field(default_factory=list)
+    notes: list = field(default_factory=list)
     running: dict = field(default_factory=dict)
     rates: dict = field(default_factory=dict)
 

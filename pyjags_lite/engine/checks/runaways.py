@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ..graph.nodes import Nodes
-from ..kernels.emit import OccasionalProgram
-from ..plates.steps import Stage
-from .compiled_model import CompiledModel
-from .snapshot import Snapshot, state_of
+from ...graph.nodes import Nodes
+from ...kernels.emit import OccasionalProgram
+from ...plates.steps import Stage
+from ..compiled_model import CompiledModel
+from .evidence import Evidence
 
 _ABSURD_VALUE, _ABSURD_PRECISION = 1e100, 1e40
-
-
-def dead_ends(compiled: CompiledModel, snapshots: Sequence[Snapshot]) -> list[str]:
-    """What went wrong and what to do, in words."""
-    return list(dict.fromkeys(_runaways(compiled, snapshots)))
 
 
 def _name(nodes: Nodes) -> str:
@@ -35,14 +30,14 @@ def _counter(compiled: CompiledModel, nodes: Nodes) -> Callable[[np.ndarray], fl
     return lambda _: 0.0
 
 
-def _runaways(compiled: CompiledModel, snapshots: Sequence[Snapshot]) -> Iterator[str]:
+def runaways(evidence: Evidence) -> Iterator[str]:
     """Nodes with improper priors that are huge, or that give some effects a huge precision."""
-    plates = compiled.posterior.natural.plates
+    compiled, plates = evidence.compiled, evidence.posterior.plates
     if not (improper := [nodes for nodes in plates if nodes.distribution.improper]):
         return
     counters = [_counter(compiled, nodes) for nodes in plates]
-    for saved in snapshots:
-        state = state_of(compiled, saved)
+    for each in (*evidence.firsts, *evidence.lasts):
+        state = compiled.space.state(each.copy())
         absurd = sum(count(state) for count in counters)
         for nodes in improper:
             values = state[nodes.unknowns]
