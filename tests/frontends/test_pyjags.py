@@ -44,10 +44,10 @@ def test_arviz_takes_the_draws(model):
     arviz = pytest.importorskip("arviz")
     if not hasattr(arviz, "from_pyjags"):
         pytest.skip("ArviZ 1 has no from_pyjags")
-    samples = model.sample(50, ["B", "s"])
+    samples = model.sample(50, ["B[2,]", "s"])  # it takes no matrix, from pyjags either
     posterior = arviz.from_pyjags(samples).posterior
     assert posterior["s"].shape == (3, 50)
-    np.testing.assert_array_equal(posterior["B"].values[2, :, 1, 0], samples["B"][1, 0, :, 2])
+    np.testing.assert_array_equal(posterior["B[2,]"].values[2, :, 1], samples["B[2,]"][1, :, 2])
 
 
 def test_the_parameters_start_another_model(model):
