@@ -17,7 +17,7 @@ import click
 from ..errors import ModelError, OutOfTime
 
 FAULT, OUT_OF_TIME = 1, 3
-_ARGUMENT = re.compile(r"\b(?:n_(?:iter|burnin|thin|chains|jobs)|max_time)\b")
+_ARGUMENT = re.compile(r"\b(?:n_(?:iter|burnin|thin|chains|jobs)|max_time|target_(?:ess|rhat))\b")
 _PYTHON_ONLY = re.compile(r"fit\.update\(\d+\) or |, or after data = read_data\(path\):\n.*")
 
 
