@@ -30,6 +30,7 @@ _APART_AFTER, _STALLED_AFTER = 16, 256
 # Tuning again drops the draws, so they must be under an eighth of those needed, or spoilt and under a quarter.
 _NEGLIGIBLE, _SPOILT = 8, 4
 _DISAPPOINTMENT = 3  # warm-up's scores are noisy, but seldom this many times too high
+_LOOK = "look in the traces for several modes or unidentified nodes."
 
 
 class Job:
@@ -187,9 +188,9 @@ class Job:
         if spent < NOTICEABLE and lengths.sampling < _STALLED_AFTER * KEPT:
             return ""
         if lengths.least_ess_when(_APART_AFTER) >= 0 and outlook.apart:
-            return "The run stopped early, because each chain keeps to a place of its own and they will never agree."
+            return f"The run stopped early, because the chains disagree, each keeping to a place of its own: {_LOOK}"
         if lengths.least_ess_when(_STALLED_AFTER) >= 0 and outlook.found.min_ess < 2 * min(x for _, x in lengths.looks):
-            return f"The run stopped early, because {lengths.sampling:,} iterations have not made the ESS grow."
+            return f"The run stopped early, as {lengths.sampling:,} iterations have not made the ESS grow: {_LOOK}"
         return ""
 
     def _capped(self, outlook: Outlook, spent: float, longer: Lengths) -> str:
@@ -198,7 +199,7 @@ class Job:
         too_costly = spent > PATIENCE and (flat or spent * outlook.growth > MOST_CYCLES)
         if self._runner.deadline < math.inf or not (too_costly or longer.sampling > MOST_ITERATIONS):
             return ""
-        return f"The run hit its cap on work after {self._lengths.sampling:,} iterations; max_time lifts the cap."
+        return f"The run hit its cap on work after {self._lengths.sampling:,} iterations: give max_time to go on."
 
     def _lengthen(self, longer: Lengths) -> None:
         """Keep the draws, in a record with room for more."""

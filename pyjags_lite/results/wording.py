@@ -89,10 +89,10 @@ def _convergence(fit: Fit) -> str:
         more = kept * draws.thin * (1.5 * min(shortfall, MIN_ESS) - 1)
         unit = 10 ** floor(log10(more))
         advice = f"Run longer, for example with fit.update({ceil(more / unit) * unit}) or a larger n_iter."
-    advice = f"{fit.run.gave_up} {advice}".lstrip()
     return (
         f"Not converged: {failing:,} of {counted(int(found.judged.sum()), 'node')} short of"
-        f" R-hat <= {found.targets.rhat:g} and ESS >= {found.targets.ess:g}; slowest {slowest}. {advice}"
+        f" R-hat <= {found.targets.rhat:g} and ESS >= {found.targets.ess:g}; slowest {slowest}."
+        f" {fit.run.gave_up or advice}"
     )
 
 

@@ -187,6 +187,11 @@ def test_a_checkpointed_run_carries_on_after_its_time_ran_out(command):
     assert command(line).stdout == command(f"{RUN} --n-iter 400").stdout
 
 
+def test_targets_decide_where_a_run_stops_and_its_verdict(command):
+    assert "R-hat <= 1.5 and ESS >= 9000" in command(f"{RUN} --n-iter 200 --target-ess 9000 --target-rhat 1.5").stdout
+    assert "--target-rhat must be a finite number above 1" in command(f"{RUN} --target-rhat 0.9", 1).stderr
+
+
 def test_chains_in_other_processes_give_the_same_draws(command):
     line = f"{RUN} --n-iter 200"
     words = [sys.executable, "-m", "pyjags_lite", *line.split(), "--executor", "processes"]
