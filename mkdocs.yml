@@ -51,6 +51,7 @@ nav:
   - Reference:
       - reference.md
       - dialects.md
+      - equations.md
       - api.md
       - limits.md
   - Inside:

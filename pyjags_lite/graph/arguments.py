@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..errors import ModelError, did_you_mean
-from ..library import DISTRIBUTIONS, find_function, standard_call
+from ..errors import ModelError
+from ..library import DISTRIBUTIONS, standard_call
 from ..library.declare import Argument, Distribution
 from ..syntax import ast
-from .meanings import distribution_meant
+from .absent import no_distribution
+from .meanings import distribution_meant, in_declared_order
 from .names import Names
 from .poles import Pole
 from .ranges import stretch
@@ -21,12 +22,9 @@ if TYPE_CHECKING:
 def distribution_of(names: Names, relation: ast.Stochastic) -> Distribution:
     call = standard_call(relation.distribution)
     if call.name not in DISTRIBUTIONS:
-        hint = f"{call.name} is a function: write node <- {call.name}(...)." if find_function(call.name) else ""
-        hint = hint or did_you_mean(call.name, DISTRIBUTIONS)
-        raise ModelError(f"There is no distribution called {call.name}.", call.span, hint)
+        raise no_distribution(call)
     distribution = distribution_meant(names.dialect, relation.distribution)
-    if distribution.winbugs:
-        names.dialect.allow(call.span, f"the distribution {relation.distribution.name}")
+    names.dialect.admit(distribution, call.span, f"the distribution {relation.distribution.name}")
     if call.keywords and names.dialect.name == "jags":
         raise ModelError(
             'Named arguments are NIMBLE\'s, but the dialect is "jags".', call.span, 'Use the dialect "auto".'
@@ -46,6 +44,9 @@ def parameters_of(scope: Scope, relation: ast.Stochastic, distribution: Distribu
             raise ModelError(f"{call.name} has no argument called {keyword}.", node.span, f"It has {known}.")
         name, convert = distribution.keywords.get(keyword, (keyword, None))
         named[name] = (node, convert)
+    for name, default in _defaults(relation.target).items():
+        if name in distribution.parameters and len(named) + len(call.arguments) < len(distribution.parameters):
+            named.setdefault(name, (default, None))
     unnamed = [name for name in distribution.parameters if name not in named]
     if len(unnamed) != len(call.arguments) or len(named) < len(call.keywords):
         raise ModelError(
@@ -59,6 +60,8 @@ def parameters_of(scope: Scope, relation: ast.Stochastic, distribution: Distribu
     for name, domain in distribution.parameters.items():
         node, convert = named[name]
         value: Argument
+        if name == "len" and node == ast.Number(0.0, span=node.span):
+            node = _defaults(relation.target)[name]
         if domain.rank:
             weights = distribution.support.whole and not distribution.support.rank and domain.lower == 0
             part = stretch(scope, node) if weights else None
@@ -69,7 +72,13 @@ def parameters_of(scope: Scope, relation: ast.Stochastic, distribution: Distribu
         else:
             value = scope.scalar(node, f"The {name} of {call.name}")
         values.append(convert(value) if convert else value)
-    return tuple(values)
+    return in_declared_order(distribution, tuple(values))
+
+
+def _defaults(target: ast.Target) -> dict[str, ast.Expression]:
+    """The arguments that may be left out, last first."""
+    length = ast.Call("length", (target.as_value(),), span=target.span)
+    return {"checkRowSums": ast.Number(1.0, span=target.span), "len": length}
 
 
 def bounds_of(scope: Scope, bounds: ast.Bounds | None, multivariate: bool = False) -> list[Argument]:

@@ -15,11 +15,23 @@ from ..kernels.emit import OccasionalProgram
 from ..kernels.fuse import Fuser
 from ..plates.order import CycleError, components, in_order, restrict, spread
 from ..plates.space import Space
-from ..plates.steps import Linked, Stage, addresses_of, touching
+from ..plates.steps import Linked, Stage, Step, addresses_of, touching
 from ..syntax import ast
-from . import bounds, censoring, faults, indices, islands, poles, relations, totals, transformations
+from . import (
+    bounds,
+    censoring,
+    cycles,
+    faults,
+    functionals,
+    indices,
+    islands,
+    poles,
+    relations,
+    totals,
+    transformations,
+)
 from .layout import Layout, inputs
-from .names import Dialect, Names
+from .names import Dialect, Names, OnlyInWinBUGS
 from .nodes import Nodes, Role
 from .usage import Usage, refuse_spare_columns
 from .variables import Statement, Variable, statements_of
@@ -125,6 +137,11 @@ def _build(
         defining[statement.name].append(statement)
         dependence.add_nodes_from([statement.name, *sorted(inputs(statement))])
         dependence.add_edges_from((name, statement.name) for name in sorted(inputs(statement, sized=data)))
+    dummies = functionals.dummies_of(statements)
+    for name, uses in dummies.items():
+        dialect.allow(uses[0].relation.span, "a D(,) or F() relation")
+        dependence.add_node(name)
+        dependence.add_edges_from((size, name) for use in uses for size in sorted(inputs(use, sized=data)))
     for name in [name for name in dependence if name in declared]:
         dependence.add_edges_from((size.name, name) for size in ast.names_in(*(declared[name].subscripts or ())))
     names = Names(Space(), pending=set(defining), offered=data, dialect=dialect, usage=usage)
@@ -142,12 +159,15 @@ def _build(
     layout = Layout(names, declared, partial(relations.measure, names))
     plates: list[Nodes] = []
     for group in (group for generation in components(dependence) for group in generation):
+        for name in (name for name in group if name in dummies):
+            layout.place_dummy(name, dummies[name])
         if group[0] not in defining:
             if group[0] in data:
                 layout.declared_shape(group[0])
             continue
         overlaps = layout.place({name: defining[name] for name in group if name in defining})
         members = [statement for name in group for statement in defining.get(name, [])]
+        members = sorted(members, key=functionals.solves) if dummies else members
         start, names.hidden = len(names.space.definitions), []
         built = transformations.observe(names, overlaps, defining)
         new = [nodes for statement in members if statement not in built for nodes in relations.build(names, statement)]
@@ -158,6 +178,8 @@ def _build(
             relations.check_constants(names, statement)
         plates += new
     names.hidden = None
+    if names.dummies:
+        functionals.check_dummies(names, plates)
     refuse_spare_columns(names.variables, usage, dependence)
     plates = totals.solve_nonlinear(names.space, plates)
     plates = [totals.solve_last_counts(nodes) for nodes in _assign_roles(names, plates)]
@@ -169,6 +191,8 @@ def _build(
     for nodes in plates:
         faults.check_fixed(names, nodes)
     warnings = poles.check(names, dependence)
+    if names.dummies:
+        functionals.retire_dummies(names)
     return Graph(
         names,
         statements,
@@ -189,9 +213,11 @@ def _resolve_recursion(names: Names, start: int, plates: list[Nodes]) -> list[No
         ordered = in_order([*definitions, *unknown], space.size)
     except CycleError as error:
         looser = [part for nodes in plates for part in bounds.loosened(nodes)]
-        if len(looser) == len(plates) or names.dialect.name == "jags":
+        if names.dialect.name == "jags":
             raise _cycle(names, error.args[0]) from None
-        names.dialect.evidence.append("nodes that bound each other")
+        if len(looser) == len(plates):
+            looser = _without_cycles(names, definitions, plates, error.args[0])
+        names.dialect.evidence.append("nodes that depend on each other")
         return _resolve_recursion(names, start, looser)
     written = space.marks(*(touched for step in definitions for touched in step.writes))
     varying = ~space.known[: space.size] & ~written
@@ -203,7 +229,21 @@ def _resolve_recursion(names: Names, start: int, plates: list[Nodes]) -> list[No
     return plates
 
 
-def _cycle(names: Names, addresses: list[int]) -> ModelError:
+def _without_cycles(names: Names, definitions: list[Step], plates: list[Nodes], addresses: list[int]) -> list[Nodes]:
+    cyclic, rest = cycles.on_cycles(definitions, plates)
+    if not cyclic:
+        raise _cycle(names, addresses) from None
+    if ordered := cycles.as_ordered(names.space, cyclic):
+        return rest + ordered
+    if not (smoother := cycles.as_smoother(names.space, cyclic)):
+        raise _cycle(names, addresses, cycles.rewrite_hint(cyclic)) from None
+    if not names.dialect.as_winbugs:
+        error = _cycle(names, addresses, "Each ~ could be the node's distribution given all the others.")
+        raise OnlyInWinBUGS(*error.args) from None
+    return rest + smoother
+
+
+def _cycle(names: Names, addresses: list[int], hint: str = "") -> ModelError:
     found = [place for address in addresses[: 4 * _SHOWN_ON_CYCLE] if (place := _locate(names, address))]
     path = [variable.element(cell) for variable, cell in found]
     shown = " -> ".join([*path[:_SHOWN_ON_CYCLE], *["..."] * (len(path) > _SHOWN_ON_CYCLE), path[0]])
@@ -211,7 +251,7 @@ def _cycle(names: Names, addresses: list[int]) -> ModelError:
     return ModelError(
         f"{path[0]} depends on itself: {shown}, where each is a parent of the next.",
         definer and definer[0].relation.span,
-        "Relations are definitions, not steps in time, so give each new value its own name or index.",
+        f"Relations are definitions, not steps in time, so give each new value its own name or index. {hint}".strip(),
     )
 
 

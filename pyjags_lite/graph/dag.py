@@ -21,15 +21,16 @@ _HINT = "Use graph(plates=True), which has one vertex for each variable."
 def variable_graph(graph: Graph) -> nx.DiGraph:
     """Vertices have a `kind`, a `label` and their loops as `plates`. Data that only size the loops are left out."""
     found, roles = nx.DiGraph(), {(nodes.variable.name, nodes.role.value) for nodes in graph.plates}
-    for statement in sorted(graph.statements, key=lambda statement: -len(statement.loops)):
+    statements = [x for x in graph.statements if x.rows.count or all(loop.counter for loop in x.loops)]
+    for statement in sorted(statements, key=lambda statement: -len(statement.loops)):
         if statement.name not in found:
             kinds = (kind for kind in ("observed", "unknown", "forward") if (statement.name, kind) in roles)
             label = statement.relation.target.span.text
             found.add_node(statement.name, kind=next(kinds, "deterministic"), label=label, plates=_plates(statement))
-    for statement in graph.statements:
+    for statement in statements:
         for name, label, counters in _parents(statement):
             if name not in found:
-                loops = zip(statement.loops, _plates(statement), strict=True)
+                loops = zip((x for x in statement.loops if x.counter), _plates(statement), strict=True)
                 plates = tuple(plate for loop, plate in loops if loop.counter in counters)
                 found.add_node(name, kind="data", label=label, plates=plates)
             found.add_edge(name, statement.name)
@@ -37,7 +38,7 @@ def variable_graph(graph: Graph) -> nx.DiGraph:
 
 
 def _plates(statement: Statement) -> tuple[str, ...]:
-    return tuple(f"{loop.counter} in {loop.values.span.text}" for loop in statement.loops)
+    return tuple(f"{loop.counter} in {loop.values.span.text}" for loop in statement.loops if loop.counter)
 
 
 def _parents(statement: Statement) -> Iterator[tuple[str, str, set[str]]]:

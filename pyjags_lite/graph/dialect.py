@@ -14,10 +14,11 @@ from .build import Graph, build_graph, names_used
 from .document import sort_lists
 from .headings import column_names
 from .meanings import calls_as_in_r, is_nimble
-from .names import Dialect
+from .names import Dialect, OnlyInWinBUGS
 from .words import others
 
 _PLAIN = "since nothing in the model is particular to WinBUGS"
+_OFFER = 'WinBUGS allows this. If it is meant, run the model with dialect="winbugs" (--dialect winbugs).'
 _SHARED_NAMES = {
     True: "trunc rounds down, and dhyper takes (n, m, N, psi)",
     False: "trunc rounds towards 0, and dhyper takes (n1, n2, m1, psi)",
@@ -40,6 +41,8 @@ def load_graph(text: str, name: str, dataset: Dataset, rng: np.random.Generator,
     reading = Dialect(dialect, as_winbugs=dialect == "winbugs")
     program = parse(text, name, "winbugs" if reading.as_winbugs else "jags")
     reading = replace(reading, nimble=dialect == "auto" and is_nimble(program))
+    for span, what in program.from_nimble:
+        reading.allow_nimble(span, what)
     used = names_used(program)
     misspelt = dataset.misspelt(used)
     misspelt = {name: misspelt[name] for name in sorted(misspelt.keys() & column_names(program))} if misspelt else {}
@@ -48,10 +51,13 @@ def load_graph(text: str, name: str, dataset: Dataset, rng: np.random.Generator,
     if program.trailer and (document.data or document.inits):
         reading.allow(program.trailer, "a list after the model", "Move the data and initial values to their own files.")
     data = load_data([dataset, *document.data]).arrays(used)
-    if dialect == "auto":
-        graph, reason = _either_reading(program, data, rng, reading)
-    else:
-        graph, reason = build_graph(program, data, rng, reading), "as asked"
+    try:
+        if dialect == "auto":
+            graph, reason = _either_reading(program, data, rng, reading)
+        else:
+            graph, reason = build_graph(program, data, rng, reading), "as asked"
+    except OnlyInWinBUGS as error:
+        raise ModelError(error.message, error.span, f"{error.hint}\n{_OFFER}".strip()) from None
     notes = [*document.notes]
     if misspelt:
         notes.append(f"Took the column {', '.join(f'{column} as {name}' for name, column in misspelt.items())}.")

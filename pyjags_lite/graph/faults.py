@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 
 from ..errors import ModelError
 from ..expr import Expr, const, evaluate, load
 from ..library.declare import Argument
+from ..library.winbugs import FRACTIONAL
 from ..plates.tensor import Tensor
 from .causes import causes
-from .names import Names
+from .names import Names, OnlyInWinBUGS
 from .nodes import Nodes, Role, Rule, every
 from .scope import Scope
 from .words import number_words, others
@@ -65,7 +68,10 @@ def describe(names: Names, nodes: Nodes, rule: Rule | None, bad: np.ndarray, sta
     message += "".join(dict.fromkeys(causes(scope, argument, nodes.passes[row]) for argument in arguments))
     if not (rule and rule.subject is not None):
         hint = _coding_hint(nodes, value) or hint
-    return ModelError(message + others(len(bad)), span, hint)
+    count = value if rule is None or rule.subject is None else _shown(given.get("n", 0.0), nodes, row, state)
+    seen_count = distribution.name in FRACTIONAL and nodes.role is Role.OBSERVED and rule and "whole" in rule.words
+    allowed = seen_count and re.fullmatch(r"\d+\.\d+", count or "")
+    return (OnlyInWinBUGS if allowed else ModelError)(message + others(len(bad)), span, hint)
 
 
 def _edges(nodes: Nodes, row: int, state: np.ndarray | None) -> list[str | None]:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..expr import Expr
-from ..library.declare import Distribution
+from ..library.declare import Argument, Distribution
 from ..plates.tables import Cells
 from ..syntax import ast
 from .names import Names
@@ -13,7 +12,7 @@ from .nodes import Nodes
 from .variables import Rows, Statement, Variable
 
 
-def hidden_nodes(names: Names, rows: Rows, call: ast.Call, distribution: Distribution, parameter: Expr) -> Nodes:
+def hidden_nodes(names: Names, rows: Rows, call: ast.Call, distribution: Distribution, *parameters: Argument) -> Nodes:
     """A scalar for each row, in a variable that is named after the call."""
     assert names.hidden is not None
     name = call.span.text
@@ -28,5 +27,5 @@ def hidden_nodes(names: Names, rows: Rows, call: ast.Call, distribution: Distrib
     )
     variable = names.variables[name] = Variable(names.space, name, (rows.count,), statements=[statement])
     variable.related[:] = True
-    names.hidden.append(Nodes(variable, statement, passes, distribution, (parameter,)))
+    names.hidden.append(Nodes(variable, statement, passes, distribution, parameters))
     return names.hidden[-1]

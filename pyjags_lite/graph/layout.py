@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import ModelError
+from ..expr import column
 from ..plates.tables import Cells, expand, starts_of
 from ..syntax import ast
 from .names import Names, Unsized
@@ -50,7 +51,9 @@ class Layout:
     def _rows(self, loops: Sequence[ast.Loop]) -> Rows:
         rows = Rows()
         for loop in loops:
-            if rows.count and id(loop) not in self._passes:
+            if rows.count and id(loop) not in self._passes and not loop.counter:
+                self._passes[id(loop)] = self._branch(rows, loop.values)
+            elif rows.count and id(loop) not in self._passes:
                 axis = Scope(self._names, rows).axis(loop.values, "A loop's bound")
                 counts = np.ones(rows.count, dtype=np.int64) if axis.counts is None else axis.counts
                 refuse_if_huge(counts.sum(dtype=float), "The passes of this loop", loop.values.span)
@@ -60,6 +63,17 @@ class Layout:
                 )
             rows = self._passes[id(loop)] if rows.count else rows
         return rows
+
+    def _branch(self, rows: Rows, test: ast.Expression) -> Rows:
+        holds = Scope(self._names, rows).scalar(test, "The condition of an if")
+        if not holds.constant or np.isnan(holds.data).any():
+            raise ModelError(
+                f"The condition of an if must be fixed by the data, but {test.span.text} "
+                f"{'is undefined' if holds.constant else 'depends on an unknown'}.",
+                test.span,
+                "To choose between two values as the chain runs, write ifelse(test, a, b).",
+            )
+        return rows.take(np.flatnonzero(column(holds, rows.count)))
 
     def declared_shape(self, name: str) -> tuple[int, ...] | None:
         """The size that `var` gives, checked against the data."""
@@ -103,9 +117,7 @@ class Layout:
             scalars, group = len(waiting) == len(group), dict(waiting)
         return self._overlaps
 
-    def _place(self, name: str, statements: list[Statement], scalars: bool) -> None:
-        shape = self.declared_shape(name)
-        variable = self._names.variables.get(name)
+    def _targets(self, name: str, statements: list[Statement]) -> dict[Statement, list[Axis | None]]:
         targets = {}
         for statement in statements:
             statement.rows = self._rows(statement.loops)
@@ -118,6 +130,12 @@ class Layout:
                     None if x is None else scope.axis(x, f"An index on the left of {name}")
                     for x in target.subscripts or ()
                 ]
+        return targets
+
+    def _place(self, name: str, statements: list[Statement], scalars: bool) -> None:
+        shape = self.declared_shape(name)
+        variable = self._names.variables.get(name)
+        targets = self._targets(name, statements)
         if variable is None and (targets or shape):
             shape = shape or self._extent(targets, scalars)
             refuse_if_huge(math.prod(map(float, shape)), f"The elements of {name}", statements[0].relation.target.span)
@@ -130,6 +148,21 @@ class Layout:
             gaps = np.flatnonzero(~variable.related & ~variable.given)
             variable.space.fix(variable.addresses[gaps], math.nan)
         self._names.pending.discard(name)
+
+    def place_dummy(self, name: str, uses: list[Statement]) -> None:
+        """Give cells to a variable that stands inside `D(,)` or `F()`. Many relations may name the same one."""
+        if name in self._names.variables or name in self._names.pending:
+            raise ModelError(
+                f"{name} stands for the values that a solver tries, so it cannot also be data or be defined.",
+                uses[0].relation.span,
+                "Give one of them another name.",
+            )
+        if targets := self._targets(name, uses):
+            shape = self._extent(targets, scalars=True)
+            refuse_if_huge(math.prod(map(float, shape)), f"The elements of {name}", uses[0].relation.span)
+            variable = self._names.variables[name] = Variable(self._names.space, name, shape)
+            variable.related[:] = True
+            self._names.dummies[name] = variable.addresses
 
     def _extent(self, targets: dict[Statement, list[Axis | None]], scalars: bool) -> tuple[int, ...]:
         """The largest index on the left in each dimension, or else the size of the right side."""

@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import Span
 from ..expr import Expr
 from ..library import DISTRIBUTIONS, nimble, spatial, winbugs
-from ..library.declare import Distribution, Function
+from ..library.declare import Argument, Distribution, Function
 from ..plates.tensor import Tensor
 from ..syntax import ast
 from .names import Dialect
@@ -24,9 +24,28 @@ def distribution_meant(dialect: Dialect, written: ast.Call) -> Distribution:
         return winbugs.HYPERGEOMETRIC
     if written.name == "df" and len(written.arguments) == len(winbugs.GENERALISED_F.parameters):
         return winbugs.GENERALISED_F
+    if written.name == "dpois.conv":
+        dialect.allow(written.span, "the distribution dpois.conv")
     if written.name == "dcar_normal" and nimble.is_centred(written):
         return spatial.CAR_NORMAL_CENTRED
     return DISTRIBUTIONS[nimble.standard_call(written).name]
+
+
+def in_declared_order(distribution: Distribution, values: tuple[Argument, ...]) -> tuple[Argument, ...]:
+    """MultiBUGS writes `car.proper(adj, C, num, mu, M, ...)`, where WinBUGS has `(mu, C, adj, num, M, ...)`.
+
+    Only `num` can add up to the length of `C`, since `adj` has that length and is not all ones.
+    """
+    if distribution.name == "car.proper" and values[2].expr.constant and (values[2].sum() - values[1].length).is_(0):
+        adj, weights, num, mu, *rest = values
+        return mu, weights, adj, num, *rest
+    return values
+
+
+def for_observed(dialect: Dialect, distribution: Distribution, *counts: Argument) -> Distribution:
+    """The likelihood of observed counts, which the dialect "winbugs" lets be fractions."""
+    fractions = any(x.constant and not x.whole for x in counts)
+    return winbugs.FRACTIONAL[distribution.name] if fractions and dialect.name == "winbugs" else distribution
 
 
 def function_meant(dialect: Dialect, function: Function, call: Span, arguments: list[Expr | Tensor]) -> Function:
@@ -42,11 +61,19 @@ def _relations(program: ast.Program) -> list[ast.Relation]:
     return [statement.relation for statement in statements_of([*program.data, *program.model])]
 
 
+def _calls(program: ast.Program) -> list[ast.Call]:
+    parts = [x.distribution if isinstance(x, ast.Stochastic) else x.value for x in _relations(program)]
+    for part in parts:
+        parts += filter(None, ast.parts(part))
+    return [x for x in parts if isinstance(x, ast.Call)]
+
+
 def is_nimble(program: ast.Program) -> bool:
-    """Whether it has named arguments, `T(dnorm(0, 1), 0, )` or one of NIMBLE's CAR priors."""
-    return any(
+    """Whether it has syntax or a distribution that only NIMBLE has."""
+    return bool(program.from_nimble) or any(
         x.distribution.keywords
         or x.distribution.name.startswith("dcar_")
+        or getattr(DISTRIBUTIONS.get(x.distribution.name), "nimble", False)
         or (x.bounds and x.bounds.span.start < x.distribution.span.start)
         for x in _relations(program)
         if isinstance(x, ast.Stochastic)
@@ -55,9 +82,6 @@ def is_nimble(program: ast.Program) -> bool:
 
 def calls_as_in_r(program: ast.Program) -> list[ast.Call]:
     """The functions such as `pnorm` whose arguments mean something else in NIMBLE. A scale of 1 is the same in both."""
-    parts = [x.distribution if isinstance(x, ast.Stochastic) else x.value for x in _relations(program)]
     drawn = {id(x.distribution) for x in _relations(program) if isinstance(x, ast.Stochastic)}
-    for part in parts:
-        parts += filter(None, ast.parts(part))
-    calls = [x for x in parts if isinstance(x, ast.Call) and id(x) not in drawn and _AS_IN_R.fullmatch(x.name)]
+    calls = [x for x in _calls(program) if id(x) not in drawn and _AS_IN_R.fullmatch(x.name)]
     return [x for x in calls if x.arguments[-1:] != (ast.Number(1.0, span=x.span),)]

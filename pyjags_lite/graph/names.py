@@ -6,8 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ..errors import ModelError, Span
 from ..expr import Expr
+from ..library.declare import Distribution, Function
 from ..plates.space import Space
 from ..syntax import ast
 from .usage import Usage
@@ -27,6 +30,10 @@ class Unsized(Exception):
 
 class Undefined(ModelError):
     """The name at `span` is neither data nor defined."""
+
+
+class OnlyInWinBUGS(ModelError):
+    """What is usually a mistake, and runs only if the dialect "winbugs" is asked for."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,20 @@ class Dialect:
             )
         self.evidence.append(what)
 
+    def allow_nimble(self, span: Span, what: str) -> None:
+        if self.name == "jags":
+            raise ModelError(
+                f'The model uses {what}, which NIMBLE has and JAGS does not, but the dialect is "jags".',
+                span,
+                'To run it as it is, use the dialect "auto".',
+            )
+
+    def admit(self, declared: Function | Distribution, span: Span, what: str) -> None:
+        if declared.nimble:
+            self.allow_nimble(span, what)
+        elif declared.winbugs:
+            self.allow(span, what)
+
     def shares(self, call: Span) -> bool:
         """Whether a call that JAGS and WinBUGS read differently gets WinBUGS's meaning. NIMBLE sides with JAGS."""
         if self.nimble:
@@ -84,6 +105,7 @@ class Names:
     hidden: list[Nodes] | None = field(default_factory=list)  # made since the builder last collected them
     poles: list[Pole] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
+    dummies: dict[str, np.ndarray] = field(default_factory=dict)  # the cells of the variables inside D(,) and F()
 
     def on_trial(self) -> Names:
         """For working out a value that will not become part of the graph."""

@@ -1,4 +1,4 @@
-"""WinBUGS's functions of a node itself, and not only of its value: `cut`, `cumulative`, `density` and `deviance`."""
+"""WinBUGS's functions of a node itself, and not only of its value, such as `cut`, `cumulative` and `replicate.post`."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from ..library.declare import Distribution, Domain
 from ..plates.tensor import Ragged
 from ..syntax import ast
 from .arguments import bounds_of, distribution_of, parameters_of
+from .functionals import FUNCTIONALS
 from .hidden import hidden_nodes
 from .nodes import Nodes, every
 from .references import Value, single_cells
@@ -103,9 +104,22 @@ def _cumulative(scope: Scope, call: ast.Call) -> Expr:
     return result
 
 
+def _replicate(scope: Scope, call: ast.Call) -> Expr:
+    """A new node with the same distribution and parents."""
+    nodes, value = _law(scope, replace(call, arguments=call.arguments * 2))
+    if scope.names.hidden is None:
+        return value
+    twin = hidden_nodes(scope.names, scope.rows, call, nodes.distribution, *nodes.parameters)
+    scope.names.hidden[-1] = replace(twin, lower=nodes.lower, upper=nodes.upper)
+    return twin.value
+
+
 # Each with the number of its arguments.
 NODE_FUNCTIONS: dict[str, tuple[int, Callable[[Scope, ast.Call], Value]]] = {
+    **FUNCTIONALS,
     CUT: (1, _cut),
+    "replicate.post": (1, _replicate),
+    "post.p.value": (1, lambda scope, call: _replicate(scope, call) < scope.value(call.arguments[0])),
     "cumulative": (2, _cumulative),
     "density": (2, lambda scope, call: exp(_log_density(scope, call))),
     "deviance": (2, lambda scope, call: -2.0 * _log_density(scope, call)),

@@ -7,15 +7,17 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import ModelError, did_you_mean
-from ..expr import Expr, column, const, take, where
-from ..library import DISTRIBUTIONS, LINKS
+from ..expr import Expr, column, const, take
+from ..library import LINKS
+from ..library.winbugs import FRACTIONAL
 from ..plates.tables import expand
 from ..plates.tensor import Tensor, by_shape
 from ..syntax import ast
 from .arguments import distribution_of, parameters_of
 from .bounds import record_support, restricted
 from .causes import causes
-from .hidden import hidden_nodes
+from .constructions import CONSTRUCTIONS
+from .meanings import for_observed
 from .names import Names
 from .nodes import Nodes, Role
 from .scope import Scope
@@ -66,20 +68,11 @@ def build(names: Names, statement: Statement) -> list[Nodes]:
     with at(relation.distribution.span, relation.distribution.name):
         for rows in (passes[observed[passes]], passes[~observed[passes]]):
             plates += by_shape(rows, nodes_of) if len(rows) else []
-    if distribution.support.structure == "either end" and not observed.all():
-        _choose_an_end(names, plates.pop())
+    if construct := CONSTRUCTIONS.get(distribution.support.structure):
+        for nodes in (x for x in plates if x.role is Role.SAMPLED):
+            construct(names, nodes)
+        return [x for x in plates if x.role is Role.OBSERVED]
     return plates
-
-
-def _choose_an_end(names: Names, nodes: Nodes) -> None:
-    """An unknown `dpick` becomes a coin and a choice, so that it follows its two values when they move."""
-    if nodes.bounded:
-        raise ModelError(f"{nodes.distribution.name} cannot have bounds.", nodes.relation.span)
-    chance, first, second = nodes.parameters
-    rows = nodes.statement.rows.take(nodes.passes)
-    coins = hidden_nodes(names, rows, nodes.relation.distribution, DISTRIBUTIONS["dbern"], chance)
-    record_support(coins)
-    names.space.define(nodes.addresses[:, 0], where(coins.value > 0.0, first, second))
 
 
 def _check_fit(scope: Scope, statement: Statement, passes: np.ndarray, value: Tensor, right: str) -> None:
@@ -127,6 +120,13 @@ def _give_way(variable: Variable, statement: Statement, cells: np.ndarray, value
             span,
             "Write a relation for each element, in a loop.",
         )
+    if statement.relation.value.span == span:
+        link = f"{statement.relation.link}({span.text})"
+        raise ModelError(
+            f"{link} cannot stand on the left of ~, since {variable.element(cells[clash][0])} is given in the data.",
+            span,
+            f"Transform the data first: define z <- {link}, with the same indices, and write z ~ ...",
+        )
     if variable.drawn and value.constant:
         clash &= column(value, len(cells)) != variable.data[cells]
     if clash.any():
@@ -163,6 +163,9 @@ def _nodes(scope: Scope, statement: Statement, passes: np.ndarray, role: Role) -
     distribution = distribution_of(scope.names, relation)
     parameters = tuple(x.stored() if isinstance(x, Tensor) else x for x in parameters_of(scope, relation, distribution))
     nodes = Nodes(variable, statement, passes, distribution, parameters, role=role)
+    if role is Role.OBSERVED and distribution.name in FRACTIONAL:
+        counts = (nodes.value, *parameters[1:])
+        nodes = replace(nodes, distribution=for_observed(scope.names.dialect, distribution, *counts))
     distribution.parameter_rules(*parameters)  # checks their shapes
     if distribution.observable or distribution.support.rank:
         like = scope.tensor(

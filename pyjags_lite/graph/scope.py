@@ -10,12 +10,12 @@ import numpy as np
 
 from ..errors import ModelError, Span, did_you_mean
 from ..expr import Expr, column, const
-from ..library import DISTRIBUTIONS, find_function, function_names
+from ..library import DISTRIBUTIONS, find_function
 from ..plates.tables import classify, expand
 from ..plates.tensor import ShapeError, Tensor
 from ..syntax import ast
 from . import poles
-from .absent import OPENBUGS_FUNCTIONS, R_FUNCTIONS, R_NAMES
+from .absent import R_NAMES, no_function
 from .causes import causes
 from .meanings import function_meant
 from .names import Names, Undefined, Unsized
@@ -156,7 +156,7 @@ class Scope:
             which, first = classify(dims.T, len(dims))
             return Tensor(self.names.space, const(dims[first].ravel()), np.full((len(first), 1), dims.shape[1]), which)
         if not find_function(name):
-            raise _no_function(node)
+            raise no_function(node, NODE_FUNCTIONS)
         values = [self.inside(node, k).value(argument, _PADDING.get(name)) for k, argument in enumerate(arguments)]
         result = self._apply(name, values, node.span, [argument.span for argument in arguments])
         poles.note(self, name, node.span, list(arguments), values)
@@ -165,8 +165,7 @@ class Scope:
     def _apply(self, name: str, values: list[Value], span: Span, spans: list[Span]) -> Value:
         function = find_function(name)
         assert function
-        if function.winbugs:
-            self.names.dialect.allow(span, f"the function {name}")
+        self.names.dialect.admit(function, span, f"the function {name}")
         _check_arity(name, function.arity, len(values), span)
         function = function_meant(self.names.dialect, function, span, values)
         arrays = [(x, place) for x, place in zip(values, spans, strict=True) if isinstance(x, Tensor)]
@@ -193,15 +192,6 @@ class Scope:
         refuse_if_huge(axis.counts[first].sum(dtype=float), "The elements of this range", None)
         row, place = expand(axis.counts[first])
         return Tensor(self.names.space, const(axis.at(first[row], place)), axis.counts[first, None], which)
-
-
-def _no_function(call: ast.Call) -> ModelError:
-    name = call.name
-    if name in OPENBUGS_FUNCTIONS:
-        return ModelError(f"OpenBUGS's {name} is not supported.", call.span, OPENBUGS_FUNCTIONS[name])
-    hint = f"{name} is a distribution: write node ~ {name}(...)." if name in DISTRIBUTIONS else R_FUNCTIONS.get(name)
-    known = [*function_names(), *NODE_FUNCTIONS]
-    return ModelError(f"There is no function called {name}.", call.span, hint or did_you_mean(name, known))
 
 
 def _check_arity(name: str, arity: tuple[int, float], given: int, span: Span) -> None:

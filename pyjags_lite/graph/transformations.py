@@ -10,7 +10,7 @@ from ..errors import ModelError
 from ..syntax import ast
 from . import relations
 from .layout import Overlap
-from .names import Names
+from .names import Names, OnlyInWinBUGS
 from .variables import Statement
 
 
@@ -29,11 +29,10 @@ def observe(names: Names, overlaps: list[Overlap], defining: Mapping[str, list[S
         # A bare number is more often a botched constraint than a dummy observation.
         dummy = dialect.name == "winbugs" or drawing.relation.distribution.name == "dloglik"
         if not dummy and not _reads_data(names, computing, defining):
-            raise ModelError(
+            raise OnlyInWinBUGS(
                 twice.message,
                 twice.span,
-                f"{twice.hint} If it is meant as an observation, as in the zeros trick, move the <- into a data block "
-                'or use the dialect "winbugs".',
+                f"{twice.hint} To make it an observation, as in the zeros trick, move the <- into a data block.",
             )
         if dialect.name == "jags":
             raise ModelError(twice.message, twice.span, 'Move the <- into a data block, or use the dialect "auto".')

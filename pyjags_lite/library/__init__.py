@@ -28,7 +28,21 @@ from ..expr import (
     xlogy,
 )
 from ..plates.tensor import ShapeError
-from . import arrays, categorical, continuous, discrete, multivariate, observables, reliability, scalars, spatial
+from . import (
+    arrays,
+    categorical,
+    continuous,
+    correlations,
+    discrete,
+    ecology,
+    multivariate,
+    nimble_names,
+    observables,
+    openbugs,
+    reliability,
+    scalars,
+    spatial,
+)
 from .declare import (
     COUNT,
     DISTRIBUTIONS,

@@ -190,12 +190,13 @@ def logistic(x: Expr, mu: Expr, tau: Expr) -> Expr:
 
 @distribution(
     "ddexp",
+    "dlaplace",
     tau=POSITIVE,
     typical=_first,
     draw=_SCALED_LAPLACE.draw,
     spread=lambda mu, tau: (mu, 0.5 * tau * tau),
     tails=_SCALED_LAPLACE,
-    keywords=_LOCATION_AND_RATE,
+    keywords=_LOCATION_AND_RATE | {"var": ("tau", lambda variance: sqrt(2.0 / variance))},
 )
 def laplace(x: Expr, mu: Expr, tau: Expr) -> Expr:
     """Double exponential (Laplace), with centre `mu` and scale `1 / tau`."""

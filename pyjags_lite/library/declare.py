@@ -22,9 +22,9 @@ class Domain:
 
     A node's `lower` and `upper` may be functions of the parameters. `rank` is 0 for a scalar, 1 for a vector and 2 for
     a matrix. `structure` names a tie between the elements, from which the samplers know how to move them: "simplex",
-    "positive definite", "fixed total", "zero sum", or "either end" for a scalar that is one of its two bounds. `also`
-    gives further rules for a value, and `ties` those that involve the parameters too. `zeros`, a function of the
-    parameters, marks the elements that are fixed at 0.
+    "positive definite", "fixed total", "zero sum", "correlation factor", or "either end" for a scalar that is one of
+    its two bounds. `also` gives further rules for a value, and `ties` those that involve the parameters too. `zeros`, a
+    function of the parameters, marks the elements that are fixed at 0.
     """
 
     words: str
@@ -89,6 +89,7 @@ class Function:
     formula: Formula
     elementwise: bool = True
     winbugs: bool = False  # not in JAGS
+    nimble: bool = False  # in neither JAGS nor WinBUGS
 
     @property
     def arity(self) -> tuple[int, float]:
@@ -107,6 +108,7 @@ class Distribution:
     scale (itself, its log or its logit), by which random effects are standardised. `relations` are rules that tie
     parameters together, and it raises `ShapeError` if their shapes do not fit. Without a `draw`, nodes are always
     sampled by MCMC. An `observable` is a function, such as `dinterval`, that can carry data, and is declared as both.
+    A parameter called `len` may be left out, and is then the number of elements on the left of the `~`.
     """
 
     name: str
@@ -121,6 +123,7 @@ class Distribution:
     observable: bool = False
     improper: bool = False
     winbugs: bool = False  # not in JAGS
+    nimble: bool = False  # in neither JAGS nor WinBUGS
     keywords: Mapping[str, tuple[str, Formula]] = field(default_factory=dict)  # NIMBLE's sd = : (parameter, conversion)
 
     def terms(self, value: Argument, *parameters: Argument) -> list[Argument]:

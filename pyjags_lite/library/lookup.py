@@ -1,4 +1,4 @@
-"""Functions by name, with the `dX`, `pX`, `qX` and `logdensity.X` forms that follow from each distribution."""
+"""Functions by name, with the `dX`, `pX`, `qX`, `logdensity.X` and `cdf.X` forms that follow from each distribution."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from ..plates.tensor import Tensor
 from .declare import DISTRIBUTIONS, FUNCTIONS, Argument, Distribution, Formula, Function
 from .scalars import unless_nan
 from .shapes import insist, scalar
-from .tails import log_below, quantile
+from .tails import log_above, log_below, quantile
+from .winbugs import GENERALISED_F, HYPERGEOMETRIC
 
 
 def _all(tests: Sequence[Argument]) -> Expr:
@@ -48,6 +49,15 @@ _FORMS: dict[str, Formula] = {
 }
 
 
+_OPENBUGS_FORMS: dict[str, Formula] = {
+    "pdf.": _FORMS["d"],
+    "dev.": lambda *arguments: -2.0 * _log_density(*arguments),
+    "cdf.": _FORMS["p"],
+    "rel.": lambda *arguments: exp(log_above(*arguments)),
+    "haz.": lambda *arguments: exp(_log_density(*arguments) - log_above(*arguments)),
+}
+
+
 def forms_of(dist: Distribution) -> list[str]:
     """The prefixes under which a distribution is also a function."""
     if dist.observable:
@@ -71,7 +81,7 @@ def _derived(name: str, dist: Distribution, form: Formula) -> Function:
 
     places = [inspect.Parameter(f"x{k}", inspect.Parameter.POSITIONAL_ONLY) for k in range(len(domains))]
     formula.__signature__ = inspect.Signature(places)  # type: ignore[attr-defined]
-    return Function(name, formula, elementwise, dist.winbugs)
+    return Function(name, formula, elementwise, dist.winbugs or name[:4] in _OPENBUGS_FORMS, dist.nimble)
 
 
 def _derived_names() -> dict[str, tuple[Distribution, Formula]]:
@@ -79,6 +89,11 @@ def _derived_names() -> dict[str, tuple[Distribution, Formula]]:
         prefix + name.removeprefix("d"): (dist, _FORMS[prefix])
         for name, dist in DISTRIBUTIONS.items()
         for prefix in forms_of(dist)
+    } | {
+        prefix + name.removeprefix("d"): (dist, form)
+        for name, dist in (DISTRIBUTIONS | {"df": GENERALISED_F, "dhyper": HYPERGEOMETRIC}).items()
+        for prefix, form in _OPENBUGS_FORMS.items()
+        if not dist.observable and (dist.tails or prefix in ("pdf.", "dev."))
     }
 
 

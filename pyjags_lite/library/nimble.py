@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from ..errors import ModelError
@@ -31,10 +32,27 @@ def precision(sd: str, variance: str) -> Keywords:
 
 def is_centred(call: ast.Call) -> bool:
     """Whether a `dcar_normal` sums to zero."""
-    centred = dict(call.keywords).get("zero_mean", ast.Number(0.0, span=call.span))
-    if not isinstance(centred, ast.Number) or centred.value not in (0, 1):
-        raise ModelError("zero_mean must be written as 0 or 1.", centred.span)
-    return bool(centred.value)
+    return _switch(dict(call.keywords), "zero_mean", call, default=0.0)
+
+
+def _switch(named: dict[str, ast.Expression], keyword: str, call: ast.Call, default: float | None = None) -> bool:
+    """Take out an argument that chooses a parameterisation."""
+    match written := named.pop(keyword, None):
+        case ast.Number(0.0 | 1.0 as value):
+            return bool(value)
+        case ast.Name("TRUE" | "FALSE" as word):
+            return word == "TRUE"
+        case None if default is not None:
+            return bool(default)
+    raise ModelError(f"{call.name} needs {keyword} here, written as 0 or 1.", (written or call).span)
+
+
+# For a Cholesky factor: the argument that says what it is the factor of, and the names of that matrix for 0 and 1.
+_FACTORS = {
+    "dmnorm": ("prec_param", "cov", "prec"),
+    "dmvt": ("prec_param", "scale", "prec"),
+    **dict.fromkeys(("dwish", "dwishart", "dinvwish", "dinvwishart"), ("scale_param", "R", "S")),
+}
 
 
 def standard_call(call: ast.Call) -> ast.Call:
@@ -47,14 +65,25 @@ def standard_call(call: ast.Call) -> ast.Call:
         nodes = tuple(ast.Number(x, span=call.span) if isinstance(x, float) else x for x in arguments)
         return ast.Call(function, nodes, span=call.span)
 
-    if name == "dcar_normal":
+    name = "dmnorm" if name == "dmnormAD" else name
+    if name in _FACTORS and "cholesky" in named:
+        (keyword, *matrices), factor = _FACTORS[name], named.pop("cholesky")
+        named[matrices[_switch(named, keyword, call)]] = of("from_cholesky", factor)
+    if name == "dpois.conv" and len(given) == 1:
+        name, given = "dpois", [of("sum", *given)]
+    elif name == "dunif" and named.keys() == {"mean", "sd"} and not given:
+        mean, reach = named.pop("mean"), of("*", math.sqrt(3.0), named.pop("sd"))
+        given = [of("-", mean, reach), of("+", mean, reach)]
+    elif name == "dcar_normal":
         named.pop("zero_mean", None)
         adj = named.get("adj", given[0] if given else None)
         if adj and "weights" not in named and len(given) < 2 and len(given) + len(named) == 3:
             named["weights"] = of("/", adj, adj)
-    elif name == "dcar_proper" and "num" in named and len(given) < 2 and not {"C", "M"} & named.keys():
-        named["M"] = of("/", 1.0, named["num"])
-        named["C"] = of("rep", named["M"], named["num"])
+    elif name == "dcar_proper":
+        named.pop("evs", None)  # the map's eigenvalues, which are computed here
+        if "num" in named and len(given) < 2 and not {"C", "M"} & named.keys():
+            named["M"] = of("/", 1.0, named["num"])
+            named["C"] = of("rep", named["M"], named["num"])
     elif name in ("dgamma", "dbeta") and named.keys() == {"mean", "sd"} and not given:
         mean, sd = named.pop("mean"), named.pop("sd")
         rate = of("/", mean, of("*", sd, of("abs", sd)))

@@ -71,6 +71,10 @@ have [another in WinBUGS](dialects.md#texts-with-two-meanings).
 
 {winbugs_distributions}
 
+For a distribution `dX`, OpenBUGS's `pdf.X(x, ...)` is the density and `dev.X` is -2 times its log. Where `pX` exists,
+`cdf.X` is the distribution function, `rel.X` is 1 minus that, and `haz.X` is the hazard. `dpois.conv(mu[])` is
+`dpois(sum(mu[]))`. `len` may be left out or 0, and is then the number of elements on the left.
+
 In the CAR priors `num[i]` counts the neighbours of area `i`, `adj` lists the neighbours of each area in turn, and
 `weights` or `C` has a number for each entry of `adj`. The data must fix them all. WinBUGS's intrinsic priors sum to 0
 over the whole map, and are 0 in an area with no neighbours. NIMBLE's `dcar_normal` leaves such an area free.
@@ -177,8 +181,8 @@ def reference() -> str:
     """The page, for everything that is declared so far."""
     functions = [each for name, each in sorted(FUNCTIONS.items()) if name == each.name]
     distributions = [each for name, each in sorted(DISTRIBUTIONS.items()) if name == each.name]
-    named = [f for f in functions if f.name[0].isalpha() and not f.winbugs]
-    jags = [d for d in distributions if not d.winbugs and not d.observable]
+    named = [f for f in functions if f.name[0].isalpha() and not (f.winbugs or f.nimble)]
+    jags = [d for d in distributions if not (d.winbugs or d.nimble or d.observable)]
     keywords = (
         (f"`{d.name}`", ", ".join(f"`{keyword}` for `{name}`" for keyword, (name, _) in d.keywords.items()))
         for d in distributions
@@ -192,9 +196,9 @@ def reference() -> str:
         continuous=_distribution_table(d for d in jags if not d.support.rank and not d.support.whole),
         discrete=_distribution_table(d for d in jags if not d.support.rank and d.support.whole),
         multivariate=_distribution_table(d for d in jags if d.support.rank),
-        observables=_distribution_table(d for d in distributions if d.observable),
-        winbugs_functions=_function_table(f for f in functions if f.winbugs),
-        winbugs_distributions=_distribution_table(d for d in distributions if d.winbugs),
+        observables=_distribution_table(d for d in distributions if d.observable and not d.nimble),
+        winbugs_functions=_function_table(f for f in functions if f.winbugs or f.nimble),
+        winbugs_distributions=_distribution_table(d for d in distributions if d.winbugs or d.nimble),
         keywords=_table("Distribution, NIMBLE's names", keywords),
     )
 

@@ -9,7 +9,10 @@ import numpy as np
 
 from ..expr import Expr, const
 from ..plates.tables import expand
-from ..plates.tensor import ShapeError, Tensor
+from ..plates.tensor import Ragged, ShapeError, Tensor
+from .declare import Domain
+
+LENGTH = Domain("fixed by the data", rank=1)  # one number, passed as an array so that it can give the value its shape
 
 
 def describe(x: Tensor, row: int = 0) -> str:
@@ -69,3 +72,13 @@ def beside(x: Tensor, value: Any) -> Tensor:
 def increasing(x: Tensor) -> Any:
     """Whether each element exceeds the one before."""
     return x[1:] > x[:-1] if x.shape[0] > 1 else const(1.0)
+
+
+def fixed_count(x: Tensor, name: str, least: int = 1) -> int:
+    """A parameter with the domain `LENGTH`, as a number. Rows in which it differs are split up."""
+    value = x.element(0)
+    if not (value.constant and value.whole and value.lower >= least and (lengths(x) == 1).all()):
+        raise ShapeError(f"{name} must be a whole number, {least} or more, that the data fix")
+    if value.varies:
+        raise Ragged(np.unique(value.data, return_inverse=True)[1])
+    return int(value.data)

@@ -99,7 +99,7 @@ def log_above(dist: Distribution, x: Any, *parameters: Argument) -> Expr:
     return _area(dist.tails.above, (0.0, -math.inf), dist.support, x, parameters)
 
 
-def _halfway(low: Value, high: Value) -> Value:
+def halfway(low: Value, high: Value) -> Value:
     """The float with as many floats on either side, so that 64 halvings reach any number to its last digit."""
     ends = [select(x < 0.0, -(abs(x).reinterpret("i") // 2), abs(x).reinterpret("i") // 2) for x in (low, high)]
     place = ends[0] + ends[1]
@@ -121,7 +121,7 @@ def _search(tails: Tails, support: Domain, parameters: int) -> Formula:
         step, wanted = Variable(1.0), (p == p) & (q == q)
         with loop(select(wanted, _MOST_STEPS, 0)):
             middle = intrinsic("floor", 0.5 * (low.value + high.value))
-            middle = middle if support.whole else _halfway(low.value, high.value)
+            middle = middle if support.whole else halfway(low.value, high.value)
             ahead = select(lower > -math.inf, lower, 0.0) + step.value
             x = select(high.value == high.value, middle, ahead)
             leave_if((x >= high.value) | ((x <= low.value) & (high.value == high.value)) | (x == math.inf))

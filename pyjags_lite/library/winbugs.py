@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
-from ..expr import Expr, floor, log, sqrt
+from ..expr import Expr, floor, log, random_binomial, sqrt
 from .continuous import snedecor
-from .declare import COUNT, POSITIVE, REAL, Distribution, Domain, Formula, Function
-from .discrete import hypergeometric
+from .declare import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, Distribution, Domain, Formula, Function
+from .discrete import binomial, hypergeometric, poisson
 
 TRUNC = Function("trunc", lambda x: floor(x))
+
+FRACTIONAL = {
+    "dpois": replace(poisson, support=NON_NEGATIVE, tails=None),
+    "dbin": replace(
+        binomial,
+        support=replace(binomial.support, words="between 0 and n", whole=False),
+        parameters={"p": PROBABILITY, "n": NON_NEGATIVE},
+        draw=lambda p, n: random_binomial(p, floor(n + 0.5)),
+        tails=None,
+    ),
+}
+"""Likelihoods for observed counts that are not whole: the same formulas, which WinBUGS applies without a check."""
 
 
 def _from_total(formula: Any) -> Formula:

@@ -92,6 +92,11 @@ class Target(Node):
     name: str
     subscripts: tuple[Expression | None, ...] | None
 
+    def as_value(self) -> Expression:
+        """The same elements, on the right of a relation."""
+        name = Name(self.name, span=self.span)
+        return name if self.subscripts is None else Index(name, self.subscripts, span=self.span)
+
 
 @dataclass(frozen=True)
 class Bounds(Node):
@@ -104,11 +109,16 @@ class Bounds(Node):
 
 @dataclass(frozen=True)
 class Deterministic(Node):
-    """`target <- value`, or `link(target) <- value`. The link is any name; the graph checks it."""
+    """`target <- value`, or `link(target) <- value`. The link is any name; the graph checks it.
+
+    `D(C[1], t) <- value` has the target `D(C)[1]`, and `F(x) <- value` has `F(x)`. Their `dummies` are the names in the
+    brackets, which stand for whatever values a solver tries.
+    """
 
     target: Target
     value: Expression
     link: str | None = None
+    dummies: tuple[Target, ...] = ()
 
     @property
     def right_side(self) -> tuple[Expression | None, ...]:
@@ -130,6 +140,8 @@ class Stochastic(Node):
 
 @dataclass(frozen=True)
 class Loop(Node):
+    """A branch of NIMBLE's `if` is a loop with no counter, which has one pass where `values` is not 0."""
+
     counter: str
     values: Expression
     body: tuple[Statement, ...]
@@ -145,6 +157,7 @@ class Program:
 
     `ambiguous_ranges` are the places, such as `1:k-1`, that JAGS and WinBUGS read differently. `trailer` is the
     text after the model, where a WinBUGS document keeps its `list(...)` data and initial values.
+    `from_nimble` are the places whose syntax only NIMBLE has, each with its description.
     """
 
     declarations: tuple[Target, ...]
@@ -152,3 +165,4 @@ class Program:
     model: tuple[Statement, ...]
     ambiguous_ranges: tuple[Span, ...] = field(default=(), compare=False)
     trailer: Span | None = field(default=None, compare=False)
+    from_nimble: tuple[tuple[Span, str], ...] = field(default=(), compare=False)

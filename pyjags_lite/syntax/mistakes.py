@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,8 +12,6 @@ from ..errors import ModelError, Source, Span
 from .tokens import CLOSERS, Tokens, extent
 
 _CHARACTER_HINTS = {
-    "&": "Write && for 'and'.",
-    "|": "Write || for 'or'.",
     "%": "The operators with % are %*%, %% and %/%.",
     "$": "Pass each column as data under a name of its own.",
     "_.": "A name starts with a letter.",
@@ -77,14 +74,6 @@ class _Stuck:
 
 def _foreign_syntax(stuck: _Stuck) -> ModelError | None:
     token, previous, tokens = stuck.token, stuck.previous, stuck.tokens
-    if token == "," and stuck.bracket == "(":
-        opened = extent(tokens.open[-1])[0]
-        if re.search(r"(?<![\w.])D\s*\Z", tokens.source.text[max(0, opened - 20) : opened]):
-            return stuck.error(
-                "ODE blocks, written D(...) <- in OpenBUGS and WBDiff, are not supported.",
-                "Use the solution in closed form, mexp() for a linear system, or small steps in a loop.",
-                tokens.open[-1],
-            )
     if token == "/" and tokens.source.text.startswith("//", stuck.span.start - (previous == "/")):
         return stuck.error("// does not start a comment.", "Start a comment with #.")
     if previous == "-" and token == ">":
@@ -92,7 +81,7 @@ def _foreign_syntax(stuck: _Stuck) -> ModelError | None:
     if previous.type == "NAME" and tokens.before(2)[-1:].isdigit() and tokens.recent[-2].type == "NUMBER":
         number = tokens.recent[-2]
         if extent(number)[1] == extent(previous)[0]:
-            fix = "Drop the L." if previous == "L" else "Write * between a number and a name."
+            fix = "Write * between a number and a name."
             return stuck.error(
                 f"{tokens.span(number).text}{tokens.span(previous).text} is not a number.", fix, previous
             )
@@ -120,8 +109,6 @@ def _relation(stuck: _Stuck) -> ModelError | None:
         return None
     if token == "<":
         return stuck.error("< cannot define a variable.", "Write <- with no space inside it.")
-    if token == "~":
-        return stuck.error("A link function cannot stand on the left of ~.", "Write z ~ ... and then log(x) <- z.")
     if stuck.starts_line or token.type in ("_CLOSE_BRACE", "_SEMICOLON", "$END", "NAME", "FOR"):
         return stuck.error(
             "This starts a relation, but no <- or ~ follows.",

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from lark import Token
 
-from ..errors import ModelError, Source, Span
+from ..errors import Source, Span
 from .limits import MAX_NESTING, too_deep
 
 CLOSERS = {"(": ")", "[": "]", "{": "}"}
@@ -28,6 +28,7 @@ class Tokens:
         self.open: list[Token] = []
         self.braces: list[tuple[Token, Token]] = []
         self._raw, self._colon, self._has_blocks = raw, colon, has_blocks
+        self._has_if = False
 
     def span(self, token: Token) -> Span:
         return Span(self.source, *extent(token))
@@ -62,11 +63,10 @@ class Tokens:
             if word in ("T", "I", "C") and self.before() in (")", "~"):
                 return "BOUND"
             if word == "if":
-                raise ModelError(
-                    "NIMBLE's if statement is not supported.",
-                    self.span(name),
-                    "Keep the branch that you want, or choose between two values with ifelse(test, a, b).",
-                )
+                self._has_if = True
+                return "IF"
+        if word == "else" and self._has_if:
+            return "_ELSE"
         if word == "in" and (self.before(3), self.before(2)) == ("for", "("):
             return "IN"
         if word in _BLOCKS and self._has_blocks and not self.open and not self._in_declaration():

@@ -46,7 +46,7 @@ FAULTS = [
     ("x ~ dnorm(0)", {}, ["dnorm(mu, tau)"]),
     ("x ~ dnormal(0, 1)", {}, ["Did you mean dnorm?"]),
     ("x <- dnorm(0, 1)", {}, ["node ~ dnorm"]),
-    ("x <- floor(1.5)", {}, ["trunc"]),
+    ("x <- log10(1.5)", {}, ["log(x) / log(10)"]),
     ("x <- 2 * pi", {}, ["3.14159"]),
     ("x ~ dnorm(0, 1) T(2, 1)", {}, ["lower bound = 2", "upper bound = 1"]),
     ("m ~ dnorm(0, 1) x[1:2] ~ dmnorm(c(m, m), P) T(0,)", {"P": np.eye(2)}, ["only when", "C(,)"]),
@@ -58,7 +58,7 @@ FAULTS = [
     ("t ~ dexp(1) k ~ dround(t, places)", {"k": 1, "places": 0.5}, ["digits of k", "0.5", "whole"]),
     ("digits ~ dexp(1) k ~ dround(digits, t)", {"k": 1, "t": 0.5}, ["digits of k ~ dround is 0.5"]),
     ("q <- 1 z <- cumulative(q, 1)", {}, ["q is not"]),
-    ("x[1:2] <- ode(a, b, D(C[1:2], t), 0, 1)", {"a": 1, "b": 1}, ["ode is not supported"]),
+    ("x[1:2] <- ode(a, b, D(C[1:2], t), 0, 1)", {"a": 1, "b": 1}, ["D(C[1:2], t) is not defined"]),
 ]
 
 

@@ -68,6 +68,7 @@ DENSITIES = {
     "dmt": (POINT, (MU, A, 6.5), stats.multivariate_t(MU, linalg.inv(A), 6.5).logpdf(POINT)),
     "dwish": (B, (A, 5.5), stats.wishart(5.5, linalg.inv(A)).logpdf(B)),
     "dscaled.wishart": (B[:2, :2], ([2, 0.5], 3), scaled_wishart(B[:2, :2], [2, 0.5], 3)),
+    "dinvwish": (B, (A, 5.5), stats.invwishart(5.5, A).logpdf(B)),
     "drw1": (FIELD[:4], (2.5, [1, 2, 3, 4]), stats.norm(0, 2.5**-0.5).logpdf(np.diff(FIELD[:4])).sum()),
     "dsample": (SUBSETS[1], ([1, 2, 3, 4.5], 2), np.log(CHANCES[1])),
     "car.normal": (FIELD, (ADJ, WEIGHTS, NUM, 2.5), CAR),
@@ -119,8 +120,10 @@ def _draws(name, values, mode="machine"):
 
 
 def test_the_tables_are_complete():
-    assert {d.name for d in DISTRIBUTIONS.values() if d.support.rank} == DENSITIES.keys()
-    assert {name for name in DENSITIES if DISTRIBUTIONS[name].draw} - MOMENTS.keys() == {"dscaled.wishart"}
+    assert {d.name for d in DISTRIBUTIONS.values() if d.support.rank and "len" not in d.parameters} - {
+        "dlkj_corr_cholesky"
+    } == DENSITIES.keys()  # the rest are in test_histories.py and tests/graph
+    assert {name for name in DENSITIES if DISTRIBUTIONS[name].draw} - MOMENTS.keys() == {"dscaled.wishart", "dinvwish"}
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -95,6 +95,11 @@ TABLE = {
     "dordered.logit": ((0.4, CUTS), listed(np.diff([0, *special.expit(CUTS - 0.4), 1]))),
     "dordered.probit": ((0.4, CUTS), listed(np.diff([0, *special.ndtr(CUTS - 0.4), 1]))),
     "dmstate": ((2, 1.5, INTENSITIES), listed(linalg.expm(1.5 * INTENSITIES)[1])),
+    "dinvgamma": ((3.2, 2.5), stats.invgamma(3.2, scale=2.5)),
+    "dgeom0": ((0.15,), stats.geom(0.15, loc=-1)),
+    "dgeom1": ((0.15,), stats.geom(0.15)),
+    "dtriang": ((-1, 0.5, 4), stats.triang(0.3, -1, 5)),
+    "dtrap": ((-1, 0.5, 2, 4), stats.trapezoid(0.3, 0.6, -1, 5)),
     "dbs": ((0.6, 2.5), stats.fatiguelife(0.6, scale=2.5)),
     "dburrX": ((1.7, 0.4), stats.exponweib(1.7, 2, scale=2.5)),
     "dburrXII": ((1.7, 2.6), stats.burr12(2.6, 1.7)),
@@ -125,7 +130,7 @@ both_ways = pytest.mark.parametrize("mode", ["numpy", "machine"])
 
 def test_the_table_is_complete():
     scalars = {d.name for d in DISTRIBUTIONS.values() if not d.support.rank and not d.observable}
-    assert scalars - TABLE.keys() == {"dflat", "dloglik", "dpick"}
+    assert scalars - TABLE.keys() == {"dflat", "dhalfflat", "dloglik", "dpick", "dzipf"}
 
 
 def _points(oracle):
