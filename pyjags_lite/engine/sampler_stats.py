@@ -61,7 +61,8 @@ class Tally:
             cut = self.cut_priors or cut_priors(evidence, rejected=any(totals["invalid"].values()))
             notes = [] if dead_ends else [x for check in (labels, piles, conflicts) for x in islice(check(evidence), 2)]
         # A valid model's proposals are undefined too, wherever they overflow or leave a prior's support.
-        invalid = dict(undefined + totals["invalid"] if cut else undefined)
+        # But a solver's failure may hide a part of the posterior, so those always count.
+        invalid = dict(undefined + totals["invalid"] if cut or compiled.posterior.graph.names.dummies else undefined)
         return Tally(divergences, invalid, dict(totals["accepted"]), dict(totals["proposed"]), dead_ends, cut, notes)
 
 
