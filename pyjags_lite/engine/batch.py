@@ -9,6 +9,7 @@ from threading import Lock
 
 import numpy as np
 
+from ..native.forks import held_across_forks
 from .chain import Chain
 from .process import serial_blas
 from .recipe import Recipe
@@ -20,7 +21,7 @@ _CAUTION = 20  # batches are so much shorter while the chain may yet switch to a
 _MOST_SENT_CELLS, _RECIPES_KEPT = 16_000_000, 2
 
 _recipes: OrderedDict[str, Recipe] = OrderedDict()
-_recipes_lock = Lock()
+_recipes_lock = held_across_forks(Lock())
 
 
 def run_batches(chain: Chain, goal: int, tape: Tape | None, pace: int, seconds: float) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import threading
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..files import Dataset
+from ..native.forks import ModelLock
 from .chain import Chain
 from .compiled_model import CompiledModel
 from .process import building, cores, serial_blas
@@ -32,7 +32,7 @@ class Ensemble:
     progress: bool | None = None
 
     def __post_init__(self) -> None:
-        self.lock, self.inits, self._live = threading.RLock(), list[Dataset](), list[Chain]()
+        self.lock, self.inits, self._live = ModelLock(), list[Dataset](), list[Chain]()
         self._paces: dict[Any, int] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 from ..errors import ModelError
+from ..native.forks import held_across_forks
 from ..syntax import MAX_NESTING
 from .compiled_model import CompiledModel
 
@@ -27,7 +28,12 @@ class _Shared:
     """Enters a context for its first user, and leaves it with the last."""
 
     def __init__(self, context: Callable[[], AbstractContextManager[Any]]) -> None:
-        self._context, self._lock, self._users, self._stack = context, threading.Lock(), 0, ExitStack()
+        self._context, self._lock, self._users, self._stack = (
+            context,
+            held_across_forks(threading.Lock()),
+            0,
+            ExitStack(),
+        )
 
     def __enter__(self) -> None:
         with self._lock:

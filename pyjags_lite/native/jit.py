@@ -20,6 +20,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from .builder import Array, Function, Operand, Value, call, cast, current
+from .forks import held_across_forks
 
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 3, ctypes.c_int64, ctypes.c_int64)
 _KINDS = {np.dtype(float): "*f", np.dtype(np.int64): "*i", np.dtype(np.int32): "*w"}
@@ -31,7 +32,8 @@ LIBRARY_CALLS = {"floor": C_LIBRARY, "rint": C_LIBRARY, "__chkstk": "ntdll"}
 STATE, SLOTS, GENERATOR = Array("f", "%state"), Array("i", "%slots"), Array("i", "%generator")
 FIRST, SECOND = Value("i", "%a"), Value("i", "%b")
 
-_lock = threading.Lock()
+held_across_forks(llvm.ffi.lib._lock)  # which freeing code takes too
+_lock = held_across_forks(threading.Lock())
 _alive: WeakValueDictionary[str, Code] = WeakValueDictionary()
 _recent: deque[Code] = deque(maxlen=32)
 

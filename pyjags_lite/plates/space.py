@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-import threading
 from typing import Any
 
 import numpy as np
 
 from ..expr import DUMP, NOWHERE, Expr, const, evaluate, load, pick, take
+from ..native.forks import ModelLock
 from .interpret import interpret
 from .routine import Routine
 from .steps import Invoke, Link, Stage, Step, addresses_of
@@ -44,7 +44,7 @@ class Space:
 
     def __init__(self) -> None:
         self.size = 0
-        self.lock = threading.RLock()  # held by whoever adds cells once chains exist
+        self.lock = ModelLock()  # held by whoever adds cells once chains exist
         self.definitions: list[Step] = []
         self.kept: set[int] = set()  # definitions that exist to be stored, and are never worth inlining
         self.probability_vectors: dict[int, np.ndarray] = {}
