@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import ctypes
+import re
 from functools import cache
 from importlib import import_module
 from typing import Any
 
+from ..errors import ModelError
 from .builder import Array, Operand, Value, call, cast, join
 from .jit import C_LIBRARY, GENERATOR
 
+_REAL = r"(double|\w+_d)"  # as Cython names SciPy's type
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -64,9 +67,27 @@ def _reference(argument: Array | Operand | str) -> Array:
     return cell
 
 
+def _check_signature(name: str, signature: str, arguments: tuple[Array | Operand | str, ...]) -> None:
+    """A SciPy built with 64-bit integers would read and write beyond the cells that it is given."""
+    kinds = [
+        "char"
+        if isinstance(x, str)
+        else _REAL
+        if isinstance(x, float)
+        else f"(int|{_REAL})"
+        if isinstance(x, Array)
+        else "int"
+        for x in arguments
+    ]
+    if not re.fullmatch(r"void \(" + ", ".join(rf"{kind} \*" for kind in kinds) + r"\)", signature):
+        message = f"This build of SciPy declares {name} as {signature}, which pyjags_lite cannot call."
+        raise ModelError(message, hint="Install SciPy's usual build, whose integers have 32 bits.")
+
+
 def _fortran(library: str, name: str, *arguments: Array | Operand | str) -> None:
     """Letters and numbers are passed by reference."""
     capsule = _exports(f"scipy.linalg.cython_{library}")[name]
+    _check_signature(name, _capsule_name(capsule).decode(), arguments)
     call(_capsule_pointer(capsule, _capsule_name(capsule)), "", *map(_reference, arguments))
 
 
