@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,10 @@ import numpy as np
 
 from ..diagnostics import MAX_RHAT, MIN_ESS, Targets
 from ..engine.recipe import Recipe, digest
-from ..errors import ModelError
+from ..errors import ModelError, warn_user
 from ..storage import archive
 from ..storage.drawfile import DrawFile
+from ..storage.sharing import is_in_use
 from . import arguments
 from .saved import Contents
 from .writing import MODEL_FILE, STATE_FILE, Entries, model_entries
@@ -105,7 +106,8 @@ class Checkpoint:
     def save(self, stage: dict[str, Any], entries: Entries, filled: list[int] | None) -> None:
         """`filled` are each chain's draws, or None in warm-up."""
         about: dict[str, Any] = {"settings": self._settings, "stage": stage}
-        with archive.writing_to(self.folder):
+        started = time.monotonic()
+        with archive.writing_to(self.folder), _unless_in_use(self.folder):
             if self.draws and filled:
                 self.draws.write(filled)
                 about |= {"draws": self.draws.path.name, "crc32": self.draws.checksums}
@@ -113,9 +115,21 @@ class Checkpoint:
             archive.write(self.folder / STATE_FILE, entries | {"checkpoint.json": json.dumps(about)})
             for stale in (*self.folder.glob(_DRAW_FILES), *self.folder.glob(f".*.npz.*{archive.PARTIAL}")):
                 if stale.name != about.get("draws"):
-                    stale.unlink()
+                    with suppress(PermissionError):  # one that is open on Windows goes at a later save
+                        stale.unlink()
         now = time.monotonic()
         self._next = now + (self._every or max(_EVERY, (now - started) / _MOST_SHARE))
+
+
+@contextmanager
+def _unless_in_use(folder: Path) -> Iterator[None]:
+    """A save that another program blocks leaves the one before it whole, so the run can go on."""
+    try:
+        yield
+    except PermissionError as error:
+        if not is_in_use(error):
+            raise
+        warn_user(f"A save to {folder} was skipped, because another program has its files open. The last one stands.")
 
 
 def _is_ours(folder: Path) -> bool:

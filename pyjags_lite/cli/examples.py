@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import click
 
 from ..errors import ModelError, did_you_mean
 from ..resources import MODELS
-from .terminal import table
+from .terminal import command_line, table
 
 
 def _descriptions() -> dict[str, str]:
@@ -43,4 +42,4 @@ def copy_examples(names: Sequence[str], out: Path) -> None:
             words += [str(data), "--set", f"n={len(copies[data].splitlines()) - 1}"]
         else:
             words.append(str(data) if (data := out / f"{name}.json") in copies else "YOUR_DATA")
-        click.echo(f"  {shlex.join(words)}")
+        click.echo(f"  {command_line(words)}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +13,7 @@ from pathlib import Path
 from ..errors import ModelError
 from ..files.folder import recover
 from ..storage.archive import PARTIAL
+from ..storage.sharing import move
 
 FIT, DRAWS, SUMMARY, REPORT, CODES = "fit.npz", "draws.csv", "summary.csv", "report.html", "codes.csv"
 CODES_HEADER = ("variable", "code", "label")
@@ -29,6 +31,9 @@ def reserved(folder: Path) -> Iterator[None]:
     made = list(takewhile(lambda x: not x.exists(), [folder, *folder.parents]))
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        # On Windows, filelock would take a folder that cannot be written in for one that is locked.
+        (probe := folder / f".{os.getpid()}{PARTIAL}").touch()
+        probe.unlink(missing_ok=True)
         lock.acquire(blocking=False)
     except Timeout:
         raise ModelError(f"Another run is writing its results in {folder}.", hint="Choose another --out.") from None
@@ -45,6 +50,16 @@ def reserved(folder: Path) -> Iterator[None]:
         with suppress(OSError):
             for empty in made:
                 empty.rmdir()
+
+
+def check_closed(files: Collection[Path]) -> None:
+    """Refuse files that could not be replaced. A move onto itself changes nothing, and fails as another would."""
+    for file in files:
+        try:
+            move(file, file)
+        except PermissionError:
+            hint = "Close it, or choose another --out."
+            raise ModelError(f"{file} cannot be replaced. Another program may have it open.", hint=hint) from None
 
 
 def in_the_way(folder: Path, coda: bool, codes: bool, inputs: Collection[Path]) -> list[Path]:

@@ -17,7 +17,7 @@ from ..files.disk import writing
 from ..files.folder import move_up, new_folder
 from ..results import Fit
 from .inputs import Inputs
-from .out_folder import CODES, CODES_HEADER, DRAWS, FIT, NEW, REPORT, SUMMARY, in_the_way, reserved
+from .out_folder import CODES, CODES_HEADER, DRAWS, FIT, NEW, REPORT, SUMMARY, check_closed, in_the_way, reserved
 from .terminal import note
 
 
@@ -51,6 +51,7 @@ class Results:
                     f"{self.out} already holds {', '.join(x.name for x in earlier[:6])}.",
                     hint="Choose another --out, or add --overwrite to replace them.",
                 )
+            check_closed(earlier)
             yield
 
     def write(self, fit: Fit) -> Path:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import re
+import shlex
 import signal
 import sys
 import warnings
@@ -28,6 +29,13 @@ class Terminated(KeyboardInterrupt):
 def as_options(text: str) -> str:
     """A message written for Python's arguments, in terms of the command line's options."""
     return _ARGUMENT.sub(lambda name: "--" + name[0].replace("_", "-"), _PYTHON_ONLY.sub("", text))
+
+
+def command_line(words: Sequence[str]) -> str:
+    """With this system's quotes. Both of Windows's shells take double ones, which no file's name there can hold."""
+    if sys.platform != "win32":
+        return shlex.join(words)
+    return " ".join(word if re.fullmatch(r"[\w.:=/\\-]+", word) else f'"{word}"' for word in words)
 
 
 def note(text: str, label: str = "", colour: str = "yellow") -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TextIO
 
 from ..errors import ModelError, did_you_mean
+from ..storage.sharing import move
 from .limits import MAX_BYTES
 
 PathLike = str | os.PathLike[str]
@@ -67,7 +68,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
             yield partial
             with open(partial, "r+b") as file:
                 os.fsync(file.fileno())
-            partial.replace(target)
+            move(partial, target)
         finally:
             partial.unlink(missing_ok=True)
 

@@ -11,6 +11,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from ..storage.sharing import move
 from .disk import reported
 
 # Where the earlier files wait. The name says whether all have got there, which is when the new set takes over.
@@ -40,12 +41,12 @@ def move_up(subfolder: Path, earlier: Iterable[Path]) -> None:
     leaving.mkdir()
     try:
         for source, target in moves:
-            with reported(subfolder.parent / source.name):  # on Windows, a file that is open cannot move
-                source.replace(target)
+            with reported(subfolder.parent / source.name):
+                move(source, target)
             done.append((source, target))
     except BaseException:
         for source, target in reversed(done):
-            target.replace(source)
+            move(target, source)
         leaving.rmdir()
         raise
     shutil.rmtree(subfolder, ignore_errors=True)

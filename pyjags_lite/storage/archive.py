@@ -14,6 +14,7 @@ import numpy as np
 
 from ..errors import ModelError
 from . import memory
+from .sharing import move
 
 PARTIAL = ".partial"
 UNREADABLE = (OSError, EOFError, ValueError, LookupError, TypeError, RuntimeError, zipfile.BadZipFile)
@@ -51,7 +52,7 @@ def write(path: Path, entries: Mapping[str, np.ndarray | str]) -> None:
                         np.lib.format.write_array(member, entry, allow_pickle=False)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        move(partial, path)
     finally:
         partial.unlink(missing_ok=True)
     if os.name == "posix":  # the new name must last too, before anything that the old file needs is deleted

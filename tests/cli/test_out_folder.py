@@ -71,7 +71,11 @@ def test_a_failed_write_keeps_both_runs(command, monkeypatch, tmp_path, step):
     blocked = {"save": "o/results-1/fit.npz", "move out": "leaving/summary.csv", "move in": "/o/summary.csv"}
 
     def guarded(source, target):
-        if Path(target).absolute().as_posix().endswith(blocked[step]) and "leaving" not in str(source):
+        if (
+            Path(target).absolute().as_posix().endswith(blocked[step])
+            and "leaving" not in str(source)
+            and source != target
+        ):
             failing()
         replace(source, target)
 
