@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from ...plates.space import Space
 from ...plates.steps import Output, Recursion, Stage, touching
 from ...plates.tensor import Tensor
 from ...posterior.density import unknowns_of
+from ..compiled_model import CompiledModel
 from .evidence import Evidence, some
 
 _ROUNDING = 1e-9  # by which 1 - sum(p) may fall below 0 in a valid model
@@ -27,6 +29,7 @@ _LEAST_SHARE = 0.04  # of the prior, that must be lost
 _FIRST_DRAWS, _FIRST_STEPS = (5, 24), 150
 
 _PARTIAL = {"log", "sqrt", "lgamma", "log1p", "pow", "asin", "acos", "atanh", "acosh", "pick"}
+_FOUND = WeakKeyDictionary[CompiledModel, dict[bool, list[str]]]()  # an automatic run asks at every extension
 Test = tuple[int, Expr]  # rows, and what is true in those that fail
 
 
@@ -116,6 +119,13 @@ def _redrawn(nodes: Nodes, usual: np.ndarray) -> Stage:
 
 def cut_priors(evidence: Evidence, rejected: bool) -> list[str]:
     """Which priors lose mass, in words. `rejected` is whether any sampler met an undefined density."""
+    found = _FOUND.setdefault(evidence.compiled, {})
+    if rejected not in found:
+        found[rejected] = _probed(evidence, rejected)
+    return found[rejected]
+
+
+def _probed(evidence: Evidence, rejected: bool) -> list[str]:
     posterior, space = evidence.posterior, evidence.space
     plates = [x for x in posterior.graph.informative if x.reads]
     rules = {nodes: [x for x in _broken_rules(evidence, nodes, rejected) if not x[1].constant] for nodes in plates}
