@@ -30,6 +30,7 @@ _APART_AFTER, _STALLED_AFTER = 16, 256
 # Tuning again drops the draws, so they must be under an eighth of those needed, or spoilt and under a quarter.
 _NEGLIGIBLE, _SPOILT = 8, 4
 _DISAPPOINTMENT = 3  # warm-up's scores are noisy, but seldom this many times too high
+_RHAT_MARGIN = 2  # R-hat seldom passes until the ESS is this many times its target
 _LOOK = "look in the traces for several modes or unidentified nodes."
 
 
@@ -136,6 +137,8 @@ class Job:
 
     def _warm_up(self) -> CompletedRun:
         chains, compiled = self._runner.chains, self._model.ensemble.compiled
+        for chain in chains if self._lengths.automatic else ():
+            chain.contest.turn.wanted = _RHAT_MARGIN * self._targets.ess
         while True:
             self._advance(origin := self._lengths.warm_up)
             cycles = max(1.0, *(chain.cycles for chain in chains))

@@ -31,6 +31,7 @@ class Turn(Record):
     plan: Number
     kernel: Number
     encores: Number  # windows since the contest was decided
+    wanted: Number  # the effective draws at which the run will stop, or 0 if that is not known
 
 
 class Contest:
@@ -117,5 +118,8 @@ class Contest:
     def _deserves_a_turn(self, plan: int) -> bool:
         standing = self.standings[plan]
         if not standing.windows:
-            return bool(self._candidates[plan].least_cycles * options.MARGIN * max(self._rates.max(), 0.0) < 1)
+            best = max(self._rates.max(), 0.0)
+            nearly_done = 0 < self.turn.wanted < best * options.COMPILING  # sooner than a rival could be compiled
+            nearly_done &= best * self.standings[self._leader].cycles > options.WELL_MIXED
+            return bool(not nearly_done and self._candidates[plan].least_cycles * options.MARGIN * best < 1)
         return not standing.tuned and bool(standing.spent < self._allowance(plan))

@@ -11,6 +11,8 @@ SHORT_TRIAL, TRIAL_SHARE = 60, 0.25  # costly trials are cut to this share of a 
 CHEAP_WINDOW = 6e6  # cycles; a window that would cost less is repeated, to score it better
 LEAST_ALLOWANCE = 1e8  # cycles that any plan may spend on its turn, since nobody notices so few
 HEALTHY_WARM_UP = 2e4  # evaluations of the density; a first plan that needs more lets its rivals try
+COMPILING = 3e8  # cycles that it takes to compile a plan and try it, however small the model
+WELL_MIXED = 0.2  # effective draws an iteration; a plan with fewer may have worse trouble than its score shows
 MARGIN = 1.3  # a plan is compiled only if at its best it would be this much better than the leader
 
 # The length of an automatic warm-up, in iterations. It grows in steps until the contest is over.

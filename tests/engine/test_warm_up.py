@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from api.examples import same
+from api.examples import COUNTS, COUNTS_DATA, same
 from scipy.special import expit
 
 from pyjags_lite import Model, jags
@@ -39,6 +39,14 @@ def test_one_skewed_coefficient_brings_the_whole_schedule_back():
     model = Model(LOGISTIC, rows(3), seed=1, n_jobs=1)
     model.update(100)
     assert not any(chain.settled or chain.movers[0].efficiency for chain in model.ensemble.chains)
+
+
+def test_no_rival_is_compiled_for_a_run_that_would_end_sooner():
+    def plans_tried(fit):
+        return max(sum(bool(x.windows) for x in chain.contest.standings) for chain in fit.model.ensemble.chains)
+
+    automatic, open_ended = (jags(COUNTS, COUNTS_DATA, seed=1, warn=False, n_iter=n) for n in (None, 4000))
+    assert automatic.converged and plans_tried(automatic) == 1 < plans_tried(open_ended)
 
 
 def test_a_short_warm_up_resumes_bit_for_bit(tmp_path, stop_at):
