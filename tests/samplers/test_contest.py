@@ -1,0 +1,52 @@
+"""The contest, played by plans whose rates are known."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from pyjags_lite import Model
+from pyjags_lite.samplers.contest import Contest
+from pyjags_lite.samplers.plan import Candidate
+
+
+def plan(*rates, cycles=1e3, window=0, sound=True, least_cycles=0.0):
+    """Its effective draws a cycle under each kernel. With a `window` it never finishes tuning."""
+    return SimpleNamespace(**locals(), kernels=range(len(rates)), spent=0.0)
+
+
+def winner(*plans):
+    contest = Contest([Candidate(None, x.least_cycles) for x in plans], 1e3)
+    for _ in range(500):
+        if contest.decided:
+            return contest.plan, int(contest.turn.kernel)
+        now = plans[contest.plan]
+        length = contest.window([now])
+        now.spent += length * now.cycles
+        contest.record([now], now.rates[int(contest.turn.kernel)], length, length * now.cycles, bool(now.window))
+    raise AssertionError("never decided")
+
+
+def test_the_best_kernel_of_the_best_plan_wins():
+    assert winner(plan(1e-5), plan(2e-5, 9e-5, 3e-5), plan(4e-5)) == (1, 1)
+
+
+@pytest.mark.parametrize(("least_cycles", "tried"), [(1e3, True), (1e6, False)])
+def test_a_plan_is_tried_only_if_it_could_win(least_cycles, tried):
+    assert winner(plan(1e-5), rival := plan(1e-7, least_cycles=least_cycles)) == (0, 0)
+    assert bool(rival.spent) == tried
+
+
+def test_a_plan_that_cannot_finish_tuning_gives_way_after_a_whole_run_of_its_rival():
+    assert winner(plan(1e-6), slow := plan(1e-9, cycles=1e6, window=50)) == (0, 0)
+    assert 400 / 1e-6 <= slow.spent < 2 * 400 / 1e-6
+
+
+def test_an_unsound_plan_loses_however_quick():
+    assert winner(plan(1.0, sound=False), plan(1e-9)) == (1, 0)
+
+
+def test_every_strategy_that_declines_says_why():
+    model = Model("model { m ~ dt(0, 1, 3); y ~ dnorm(m, 1) }", {"y": 1.0})
+    assert {"joint enumeration", "collapsed block"} <= set(model.samplers.declined) and all(
+        model.samplers.declined.values()
+    )
