@@ -121,5 +121,6 @@ class Contest:
             best = max(self._rates.max(), 0.0)
             nearly_done = 0 < self.turn.wanted < best * options.COMPILING  # sooner than a rival could be compiled
             nearly_done &= best * self.standings[self._leader].cycles > options.WELL_MIXED
+            nearly_done |= best * self._candidates[self._leader].enough > 1
             return bool(not nearly_done and self._candidates[plan].least_cycles * options.MARGIN * best < 1)
         return not standing.tuned and bool(standing.spent < self._allowance(plan))

@@ -45,3 +45,11 @@ REPLICAS = 16
 SEARCH_CYCLES, MOST_STARTS = 1e8, 48
 LEAST_MODE_WEIGHT = 1e-3  # of the heaviest mode's mass
 JUMP_SHARE = 0.25  # of the iterations, in which a jump between modes is proposed
+
+# Latent fields.
+SMALLEST_FIELD = 10  # elements; the joint update's dense metric serves fewer
+MOST_SCALES = 14  # coordinates that move together with a field, since a proposal's t distribution has room for no more
+MOST_FACTORISING = 300  # multiplications in a factorisation, for each cycle of the density
+ENOUGH_PROPOSALS = 150  # for an effective draw; no other plan has been seen to gain much on a field that mixes so well
+FIELD_ACCEPTANCE = 0.75
+SLICE_SHARE = 0.6  # of a field's scales, that get a slice move in an iteration if no independent proposal is accepted

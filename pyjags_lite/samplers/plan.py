@@ -22,12 +22,14 @@ class Candidate:
     """A plan that is built when first wanted.
 
     `least_cycles` is what an effective draw would cost at best. A `favourite` goes first. A `sole` one has no rival.
+    Once it leads with an effective draw in fewer cycles than `enough`, no further rival is tried.
     """
 
     build: Callable[[], Plan]
     least_cycles: float = 0.0
     favourite: bool = False
     sole: bool = False
+    enough: float = 0.0
 
     @cached_property
     def plan(self) -> Plan:

@@ -8,6 +8,7 @@ from .analysis import Analysis
 from .collapsed.strategy import collapsed_block
 from .cut import inner_chain
 from .discrete.joint_enumeration import joint_enumeration
+from .fields.strategy import whitened_field
 from .gibbs import gibbs
 from .hmc.strategies import hmc, hmc_across_jumps, integrated_effects, wide_windowed_sums, windowed_sums
 from .modes.strategy import mode_jumps
@@ -25,6 +26,7 @@ STRATEGIES: list[Callable[[Analysis], Candidate | Declined]] = [
     windowed_sums,
     wide_windowed_sums,
     collapsed_block,
+    whitened_field,
     hmc,
     gibbs,
     hmc_across_jumps,

@@ -29,6 +29,7 @@ from pyjags_lite.samplers.discrete.marginalise import SummedOut
 from pyjags_lite.samplers.exact.conjugate import Conjugate
 from pyjags_lite.samplers.exact.effects import ConjugateEffects
 from pyjags_lite.samplers.exact.gaussian import GaussianBlock
+from pyjags_lite.samplers.fields.update import FieldUpdate
 from pyjags_lite.samplers.hmc.update import HMCUpdate
 from pyjags_lite.samplers.single_site import directions as lines
 from pyjags_lite.samplers.single_site.blankets import refresh
@@ -37,6 +38,7 @@ from pyjags_lite.samplers.strategies import candidates
 from pyjags_lite.samplers.switches.update import Switches
 from pyjags_lite.syntax import parse
 
+from .fields import check_field
 from .pointwise import check_pointwise
 from .reference import Reference
 
@@ -451,6 +453,7 @@ class Checker:
             self.check_baseline(update, self.plain)
         checks = {Conjugate: self.check_conjugate, GaussianBlock: self.check_normal_block, SummedOut: self.check_redraw,
                   Table: self.check_redraw, Collapsed: self.check_collapsed,
+                  FieldUpdate: lambda update: check_field(self, update),
                   HMCUpdate: self.check_joint, ConjugateEffects: lambda update: self._drawn(update, self.rng),
                   SingleSite: lambda update: self.check_baseline(update, self.fast)}  # fmt: skip
         for update in _updates(self.fast, "auto"):

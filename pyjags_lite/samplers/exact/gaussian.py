@@ -23,7 +23,8 @@ from ..update import Declined, Mover, Update
 _MOST_REFERENCES = 26  # in one term; the code for its second derivatives grows as the square
 
 
-def _is_quadratic(value: Expr, active: set[Expr]) -> bool:
+def degrees(value: Expr, active: set[Expr]) -> dict[Expr, float]:
+    """The degree of each part of an expression as a polynomial in the active loads, or infinity if it is not one."""
     degree: dict[Expr, float] = {}
     for node in walk([value], lambda node: node in active):
         of = [degree[arg] for arg in node.args] if node in active else []
@@ -33,7 +34,7 @@ def _is_quadratic(value: Expr, active: set[Expr]) -> bool:
             degree[node] = max(of)
         else:
             degree[node] = sum(of) if node.op in ("mul", "times") else math.inf
-    return degree[value] <= 2
+    return degree
 
 
 class Conditional:
@@ -133,7 +134,7 @@ def quadratic_terms(posterior: Posterior, addresses: np.ndarray) -> list[tuple[i
     values = [(term.rows, term.value) for term in posterior.conditional(marked)]
     for _, value in values:
         active = dependents([value], lambda x: reaches(x, marked))
-        if not _is_quadratic(value, active) or sum(node.op == "load" for node in active) > _MOST_REFERENCES:
+        if degrees(value, active)[value] > 2 or sum(node.op == "load" for node in active) > _MOST_REFERENCES:
             return Declined("its log conditional density is not a short quadratic")
     return values
 

@@ -1,0 +1,1 @@
+"""Latent normal fields, moved together with their scales."""
