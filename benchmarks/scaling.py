@@ -162,19 +162,19 @@ BENCHMARKS = {
 }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("names", nargs="*", default=list(BENCHMARKS), help=f"any of {', '.join(BENCHMARKS)}")
+def main(benchmarks, description):
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", default=list(benchmarks), help=f"any of {', '.join(benchmarks)}")
     names = parser.parse_args().names
-    if unknown := set(names) - set(BENCHMARKS):
-        parser.error(f"no benchmark named {', '.join(sorted(unknown))}; choose from {', '.join(BENCHMARKS)}")
+    if unknown := set(names) - set(benchmarks):
+        parser.error(f"no benchmark named {', '.join(sorted(unknown))}; choose from {', '.join(benchmarks)}")
     missed = False
     for name in names:
-        for what, value, target, met in BENCHMARKS[name]():
+        for what, value, target, met in benchmarks[name]():
             print(f"{what:<66}{value:>10}  {target:<10}{'' if met else 'MISSED'}", flush=True)
             missed |= not met
     sys.exit(int(missed))
 
 
 if __name__ == "__main__":
-    main()
+    main(BENCHMARKS, __doc__)
