@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .algebra import combination, linear
+from .algebra import combination, factors, linear
 from .gamma import MODEST, log_rising
 from .node import Expr, apply, const, rewrite
 from .primitives import times, where
@@ -116,18 +116,49 @@ def _with_rising(total: Expr) -> Expr | None:
     return None
 
 
+def _with_log_ratio(total: Expr) -> Expr | None:
+    """A sum with x log(x) - (x + k) log(x + n) as x log(x / (x + n)) - k log(x + n), whose terms do not cancel."""
+    form = linear(total)
+    for atom, weight in form.items():
+        parts = factors(atom)[1]
+        for power, logarithm in permutations(parts) if len(parts) == 2 else ():
+            inner = logarithm.args[0] if logarithm.op == "log" else logarithm
+            for x in inner.args if logarithm.op == "log" and inner.op == "add" else ():
+                k = const(0.0) if power is x else _without(power, x)
+                if k is None or not _is_size(x):
+                    continue
+                for product in (apply(op, *pair) for op in _PRODUCTS for pair in permutations([x, stable("log", x)])):
+                    own = linear(product)
+                    if own and all(np.array_equal(form.get(y, 0.0), -weight * scale) for y, scale in own.items()):
+                        others = [(y, scale) for y, scale in form.items() if y is not atom and y not in own]
+                        share = stable("times", x, stable("log", x) - logarithm)
+                        return combination([*others, (share, -weight), (times(k, logarithm), weight)])
+    return None
+
+
+def _is_size(x: Expr) -> bool:
+    """Whether this is an unknown that is positive and may be huge."""
+    return not x.constant and x.lower >= 0 and x.upper > MODEST
+
+
+def _paired(total: Expr) -> Expr | None:
+    """A sum whose last term is joined to an earlier one that it would cancel."""
+    last = total.args[1]
+    if last.op == "lgamma":
+        return _with_rising(total)
+    return _with_log_ratio(total) if last.op in _PRODUCTS and any(map(_is_size, last.args)) else None
+
+
 def _difference(node: Expr) -> Any:
     a, b = node.args
-    if b.op == "lgamma":
-        return _with_rising(node)
+    if (paired := _paired(node)) is not None:
+        return paired
     return _complement(b) if a.is_(1) else _without(a, b) if _tame(b) and b.lower > -math.inf else None
 
 
 def _sum(node: Expr) -> Any:
     one, x = node.args
-    if x.op == "lgamma":
-        return _with_rising(node)
-    return stable("exp", x.args[0]) if one.is_(1) and x.op == "expm1" else None
+    return stable("exp", x.args[0]) if one.is_(1) and x.op == "expm1" else _paired(node)
 
 
 def _log_share(x: Expr) -> Expr | None:

@@ -116,6 +116,16 @@ CASES = {
         lambda z: lgamma(6 + (r := exp(z))) - lgamma(7) - lgamma(r) + r * log(r / (r + MU)) + 6 * log(MU / (r + MU)),
         lambda z: negbin(6, mp.exp(z), mp.exp(1.25)),
     ),
+    "a negative binomial by hand, with its logs multiplied out": (
+        lambda z: lgamma(6 + (r := exp(z))) - lgamma(7) - lgamma(r) + r * log(r) + 6 * log(MU) - (r + 6) * log(r + MU),
+        lambda z: negbin(6, mp.exp(z), mp.exp(1.25)),
+    ),
+    "the same, in another order and by its dispersion": (
+        lambda z: (
+            lgamma((r := 1 / exp(z)) + 6) - log(MU + r) * (6 + r) - lgamma(r) + 6 * log(MU) + log(r) * r - lgamma(7)
+        ),
+        lambda z: negbin(6, mp.exp(-z), mp.exp(1.25)),
+    ),
     "dnegbin, a huge count": (
         lambda z: density("dnegbin", 1e15, 2.5 / (2.5 + exp(z)), 2.5),
         lambda z: negbin(mp.mpf(1e15), mp.mpf(2.5), mp.exp(z)),

@@ -62,13 +62,30 @@ MODELS = {
 }
 
 
+def assert_exact(fit, log_posterior):
+    shares = np.interp(fit.sims.list["z"], GRID, np.cumsum(sp.softmax(log_posterior)))
+    levels = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
+    # Four standard errors at an effective size of 1,600.
+    assert np.abs((shares[:, None] < levels).mean(axis=0) - levels).max() < 0.05
+
+
 @pytest.mark.parametrize("sampler", ["auto", "baseline"])
 @pytest.mark.parametrize("likelihood", MODELS)
 def test_the_posterior_is_exact_out_to_the_limit(likelihood, sampler):
     y, exact = MODELS[likelihood]
     model = f"model {{ for (i in 1:{len(y)}) {{ y[i] ~ {likelihood} }}; s <- exp(z); z ~ dunif(-50, 50) }}"
     fit = jags(model, {"y": y}, ["z"], n_iter=3000, seed=1, sampler=sampler, progress=False, warn=False)
-    shares = np.interp(fit.sims.list["z"], GRID, np.cumsum(sp.softmax(sum(map(exact, y)))))
-    levels = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
-    # Four standard errors at an effective size of 1,600.
-    assert np.abs((shares[:, None] < levels).mean(axis=0) - levels).max() < 0.05
+    assert_exact(fit, sum(map(exact, y)))
+
+
+@pytest.mark.parametrize("size", ["exp(z)", "1 / exp(-z)"])
+def test_a_likelihood_written_by_hand_is_exact_out_to_the_limit(size):
+    model = f"""model {{
+      for (i in 1:n) {{
+        l[i] <- loggam(y[i] + s) - loggam(s) + s * log(s) + y[i] * log(mu[i]) - (s + y[i]) * log(s + mu[i])
+        zeros[i] ~ dpois(1000 - l[i])
+      }}
+      s <- {size}; z ~ dunif(-50, 50)
+    }}"""
+    data = {"y": COUNTS, "n": len(COUNTS), "zeros": [0] * len(COUNTS), "mu": [3] * len(COUNTS)}
+    assert_exact(jags(model, data, ["z"], n_iter=3000, seed=1, progress=False, warn=False), sum(map(negbin, COUNTS)))
