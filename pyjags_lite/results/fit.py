@@ -15,7 +15,8 @@ from ..draws import Draws
 from ..errors import ConvergenceWarning, warn_user
 from ..scoring.scores import Scores
 from . import criteria, wording
-from .predictive import PredictiveCheck, Statistic, observations, predictive_check
+from .checks import Checks
+from .predictive import observations
 from .rows import By, Rows, with_rows
 from .run import Run
 from .selection import listed, select
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 Widths = float | Sequence[float]
 
 
-class Fit:
+class Fit(Checks):
     """Posterior draws with their summaries and checks. `print(fit)` shows the main ones."""
 
     def __init__(self, run: Run) -> None:
@@ -191,14 +192,6 @@ class Fit:
             warn_user(f"DIC leaves out the data on {listed(left_out)}, whose probability has no formula.")
         return float(self.deviance.mean()) + self.pv
 
-    def pd(self) -> float:
-        """Plummer's pD, the penalty of JAGS's `dic.samples`. It is not `pv`, and `dic` does not use it."""
-        return self._penalty
-
-    def penalised_deviance(self) -> float:
-        """The mean deviance plus `pd()`: the DIC that JAGS's `dic.samples` prints."""
-        return float(self.deviance.mean()) + self.pd()
-
     def log_likelihood(self, conditional: bool = True) -> Sims:
         """The log density of each observed node at each draw, with the same views as `sims`.
 
@@ -234,10 +227,6 @@ class Fit:
             self._criteria[name, rows.scores] = criteria.estimate(name, rows)
         return self._criteria[name, rows.scores]
 
-    @cached_property
-    def _penalty(self) -> float:
-        return self.run.scoring.penalty()
-
     # Predictions
 
     @cached_property
@@ -256,10 +245,6 @@ class Fit:
         if name not in self._replicates:
             self._replicates[name] = Sims(self.run.replicates([name]))
         return self._replicates[name].draws
-
-    def ppc(self, name: str, stat: Statistic = np.mean, yrep: str | None = None) -> PredictiveCheck:
-        """A statistic of an observed variable and of its replicates, which are the saved variable `yrep` if given."""
-        return predictive_check(self, name, stat, yrep)
 
     # Showing and exporting
 

@@ -17,7 +17,8 @@ from matplotlib.ticker import MaxNLocator, NullFormatter
 from numpy.typing import ArrayLike
 
 from ..errors import ModelError
-from . import panels
+from . import check_plots, panels
+from .check_plots import *  # noqa: F403
 from .dag import draw_graph
 from .panels import BLUE, INK, PALE, RED, dress, new_axes
 from .predictive import Statistic, observations, paired
@@ -41,6 +42,7 @@ __all__ = [
     "ribbon",
     "trace",
 ]
+__all__ += check_plots.__all__
 
 _MOST_PANELS = 12
 _MOST_PAIRS = 6

@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pyjags_lite import jags
+
+
+@pytest.fixture
+def fit(command):
+    fit = jags(Path("m.bug"), Path("d.R"), seed=1, n_iter=600, warn=False)
+    fit.save("fit.npz")
+    return fit
+
+
+def test_ranks_and_differences(command, fit):
+    assert "sucra" in command("ranks fit.npz a --best highest --labels =x,y -o r.csv --plot r.svg").output
+    table = pd.read_csv("r.csv", index_col=0)
+    assert list(table.index) == ["'=x", "y"] and "<svg" in Path("r.svg").read_text()
+    np.testing.assert_allclose(table, fit.ranks("a", "highest"))
+    assert "already exists" in command("differences fit.npz a -o r.csv", 1).output
+    command("differences fit.npz a --exp -o r.csv --overwrite")
+    np.testing.assert_allclose(pd.read_csv("r.csv", index_col=[0, 1]), fit.differences("a", exp=True))
+    assert "ends in .csv" in command("ranks fit.npz a -o fit.npz --overwrite", 2).output
+    assert "no saved fit" in command("ranks fits.npz a", 1).output
