@@ -83,7 +83,8 @@ class Analysis:
         """The density of these plates, with its gradient, which plans and the search for modes share."""
         key = unknowns_of(plates).tobytes(), left_out
         if key not in self._targets:
-            self._targets[key] = Target(self.posterior, plates, left_out)
+            posterior = left_out.posterior if isinstance(left_out, SummedOut) else self.posterior
+            self._targets[key] = Target(posterior, plates, left_out)
         return self._targets[key]
 
     @cached_property

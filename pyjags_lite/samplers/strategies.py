@@ -10,7 +10,14 @@ from .cut import inner_chain
 from .discrete.joint_enumeration import joint_enumeration
 from .fields.strategy import whitened_field
 from .gibbs import gibbs
-from .hmc.strategies import hmc, hmc_across_jumps, integrated_effects, wide_windowed_sums, windowed_sums
+from .hmc.strategies import (
+    hmc,
+    hmc_across_jumps,
+    integrated_effects,
+    proposed_labels,
+    wide_windowed_sums,
+    windowed_sums,
+)
 from .modes.strategy import mode_jumps
 from .plan import Candidate
 from .tempering import tempering
@@ -25,6 +32,7 @@ STRATEGIES: list[Callable[[Analysis], Candidate | Declined]] = [
     integrated_effects,
     windowed_sums,
     wide_windowed_sums,
+    proposed_labels,
     collapsed_block,
     whitened_field,
     hmc,

@@ -12,8 +12,11 @@ from ...expr import Expr, column, const, references, substitute, take
 from ...expr.algebra import Linear
 from ...kernels.gradient import reaches
 from ...kernels.terms import Term, shorten
+from ...plates.order import spread
 from ...plates.space import Space
+from ...plates.steps import addresses_of, link
 from ...plates.tables import classify, groups
+from ...posterior.density import Posterior
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,3 +61,16 @@ def factors_of(space: Space, terms: list[Term], latent: np.ndarray) -> tuple[lis
                 values = {leaf: const(space.lower[x]) for leaf, x in zip(leaves, addresses, strict=True)}
                 rest += shorten(term.rows, substitute(part.value, values))
     return factors, rest
+
+
+def hidden_by(posterior: Posterior, terms: list[Term]) -> np.ndarray:
+    """Marks on the cells that terms read only by way of a stored node or an unknown index."""
+    space = posterior.space
+    hidden = space.marks(*(x for term in terms for x in term.stage.reads))
+    hidden &= space.marks(*(x for step in posterior.stored for x in step.writes))
+    for term in terms:
+        for reference in term.stage.references:
+            if reference.op == "pick":
+                hidden[addresses_of(link(reference, term.rows))] = True
+    spread(posterior.ordered, hidden, backwards=True)
+    return hidden

@@ -10,14 +10,13 @@ import numpy as np
 from ...kernels.emit import Kernel
 from ...kernels.fuse import Fuser
 from ...kernels.terms import Term
-from ...plates.order import spread
 from ...plates.space import Space
-from ...plates.steps import Stage, addresses_of, link
+from ...plates.steps import Stage
 from ...posterior.density import Posterior
 from ..update import Marginalised
 from .buckets import MOST_TABLE, Buckets, distinct_in_rows
 from .derived import Derived
-from .factors import factors_of
+from .factors import factors_of, hidden_by
 from .sum_product import SumProduct
 from .tables import Tables
 
@@ -41,7 +40,7 @@ class SummedOut(Marginalised):
     """
 
     def __init__(self, posterior: Posterior, candidates: np.ndarray, window: float | np.ndarray = math.inf) -> None:
-        self._posterior, space = posterior, posterior.space
+        self.posterior, space = posterior, posterior.space
         counts = value_counts(space, candidates, window)
         order = np.argsort(candidates)
         order = order[counts[order] <= np.where(np.isfinite(window), MOST_WINDOW, MOST_VALUES).max(initial=0)]
@@ -60,14 +59,14 @@ class SummedOut(Marginalised):
 
     def _analyse(self) -> np.ndarray:
         """Plan the sums, or else mark some nodes that stand in the way."""
-        posterior, space = self._posterior, self._posterior.space
+        posterior, space = self.posterior, self.posterior.space
         # Every row may read a shared node, so a table over several of them would multiply the whole density's cost.
         shared = posterior.shared[self.addresses]
         derived = Derived(posterior, self.addresses[~shared & (self._counts == value_counts(space, self.addresses))])
         nodes = np.concatenate([self.addresses, derived.nodes])
         latent, counts = space.marks(nodes), np.ones(space.size)
         counts[nodes] = np.concatenate([self._counts, value_counts(space, derived.nodes)])
-        unfit = self._hidden(derived.terms)
+        unfit = hidden_by(posterior, derived.terms)
         if not (unfit & latent).any():
             self.factors, self._rest = factors_of(space, derived.terms, latent)
             free = nodes[counts[nodes] > 1]
@@ -82,18 +81,6 @@ class SummedOut(Marginalised):
         derived.mark_sources(unfit)
         return unfit
 
-    def _hidden(self, terms: list[Term]) -> np.ndarray:
-        """Marks on the cells that terms read only by way of a stored node or an unknown index."""
-        posterior, space = self._posterior, self._posterior.space
-        hidden = space.marks(*(x for term in terms for x in term.stage.reads))
-        hidden &= space.marks(*(x for step in posterior.stored for x in step.writes))
-        for term in terms:
-            for reference in term.stage.references:
-                if reference.op == "pick":
-                    hidden[addresses_of(link(reference, term.rows))] = True
-        spread(posterior.ordered, hidden, backwards=True)
-        return hidden
-
     def _mark_knots(self, unfit: np.ndarray, counts: np.ndarray, shared: np.ndarray) -> None:
         for factor in (x for x in self.factors if len(x.leaves) > 1):
             read = distinct_in_rows(np.where(counts[factor.addresses] > 1, factor.addresses, -1).T).clip(0)
@@ -103,7 +90,7 @@ class SummedOut(Marginalised):
 
     @cached_property
     def _sum_product(self) -> SumProduct | None:
-        fuser = self._posterior.fuser
+        fuser = self.posterior.fuser
         return SumProduct(fuser, Tables(fuser, self._buckets, self.factors)) if self.cells else None
 
     @cached_property
@@ -122,4 +109,4 @@ class SummedOut(Marginalised):
 
     @cached_property
     def kernel(self) -> Kernel:
-        return self._sum_product.draw(self._posterior.fuser) if self._sum_product else Kernel([])
+        return self._sum_product.draw(self.posterior.fuser) if self._sum_product else Kernel([])

@@ -7,15 +7,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...expr import Expr, load, require
+from ...expr import load, require
 from ...graph.nodes import Nodes
-from ...kernels.terms import only
 from ...plates.steps import Stage
 from ...posterior.density import unknowns_of, without
 from ...posterior.transforms import coordinates_in
 from .. import options
 from ..analysis import Analysis
+from ..discrete.labels import MANY_VALUES, LabelProposals
 from ..discrete.marginalise import MOST_VALUES, MOST_WINDOW, SummedOut, value_counts
+from ..discrete.totals import Untied
 from ..exact.claims import exact_draws
 from ..plan import Candidate, Plan
 from ..single_site.sweep import SingleSite
@@ -23,12 +24,18 @@ from ..update import Declined, Marginalised, Update
 from .update import HMCUpdate
 
 _NOT_SMOOTH = Declined("no unknown is continuous with a smooth density")
+_CYCLES_A_CELL = 3  # of a table that is summed, at the least
+_FEWEST_WORTH_A_PLAN = 8  # discrete unknowns; fewer are as well moved one at a time
 
 
 def _candidate(
-    analysis: Analysis, plates: list[Nodes], left_out: Marginalised | None, left_aside: Sequence[Stage] = ()
+    analysis: Analysis,
+    plates: list[Nodes],
+    left_out: Marginalised | None,
+    left_aside: Sequence[Stage] = (),
+    first: Sequence[Update] = (),
 ) -> Candidate:
-    """HMC for these plates, on the marginal without `left_out`, and Gibbs for any other unknowns."""
+    """HMC for these plates, on the marginal without `left_out`, after the updates that go `first`. Gibbs takes the rest."""
     posterior, size = analysis.posterior, sum(map(coordinates_in, plates))
 
     def plan() -> Plan:
@@ -42,13 +49,16 @@ def _candidate(
             updates.append(SingleSite(posterior, updates[0].addresses, analysis.equations, reason, share=0.1))
         elif left_out:  # it must be drawn again before any other update reads it
             updates.append(left_out)
-        if analysis.summed_out and not isinstance(left_out, SummedOut):
+        if analysis.summed_out and not first and not isinstance(left_out, SummedOut):
             updates.append(analysis.summed_out)
-        return Plan(analysis.completed([*updates, *exact_draws(posterior, without(analysis.continuous, taken))[0]]))
+        return Plan(
+            analysis.completed([*first, *updates, *exact_draws(posterior, without(analysis.continuous, taken))[0]])
+        )
 
     # The best that has been seen of independent proposals, and of trajectories.
     evaluations = 2 if size <= options.MOST_PROPOSED / 2 else 25
-    return Candidate(plan, evaluations * posterior.cost + 120 * size + 1000)
+    density = max(posterior.cost, _CYCLES_A_CELL * left_out.cells if isinstance(left_out, SummedOut) else 0)
+    return Candidate(plan, evaluations * density + 120 * size + 1000)
 
 
 def hmc(analysis: Analysis) -> Candidate | Declined:
@@ -79,26 +89,34 @@ def windowed_sums(analysis: Analysis, widening: int = 1) -> Candidate | Declined
     exactly = len(analysis.summed_out.addresses) if analysis.summed_out else 0
     if exactly == len(discrete) or not analysis.smooth or analysis.asked("nuts"):
         return Declined("no discrete unknown is left to sum out") if analysis.smooth else _NOT_SMOOTH
-    totals = posterior.downstream(discrete) & ~space.marks(discrete)
-    continuous = posterior.downstream(unknowns_of(analysis.continuous))
-
-    def ties(atom: Expr) -> bool:
-        return posterior.reads(atom, totals) and not posterior.reads(atom, continuous)
-
-    relaxed = posterior.without(ties)
-    # Counts seldom exceed a few times the least that the data allow.
-    least, open_ended = np.abs(space.lower[discrete]).clip(max=MOST_WINDOW), value_counts(space, discrete) > MOST_VALUES
+    open_ended = value_counts(space, discrete) > MOST_VALUES
     if widening > 1 and not open_ended.any():
         return Declined("no count is open-ended")
-    typical = least[open_ended].mean() if open_ended.any() else 0.0
-    summed = SummedOut(relaxed, discrete, np.minimum(MOST_WINDOW, widening * (14 + 1.5 * (least + typical))) // 1)
-    # A few counts are as well moved one at a time.
-    if len(addresses := summed.addresses) < exactly + 8:
+    # Counts seldom exceed a few times the least that the data allow, for them or for their like.
+    least = np.abs(space.lower[discrete]).clip(max=MOST_WINDOW)
+    window = widening * (14 + 1.5 * (least + (least[open_ended].mean() if open_ended.any() else 0.0)))
+    untied = Untied(posterior, discrete, unknowns_of(analysis.continuous))
+    summed = SummedOut(untied.relaxed, discrete, np.minimum(MOST_WINDOW, window) // 1)
+    if len(addresses := summed.addresses) < exactly + _FEWEST_WORTH_A_PLAN:
         return Declined("too few discrete unknowns could be summed out over a window")
     within = Stage.summing(len(addresses), require(load(addresses) <= summed.highest))
-    candidate = _candidate(analysis, analysis.smooth, summed, [within, *(x.stage for x in only(posterior.terms, ties))])
+    first = [untied.prediction] if untied.prediction else []
+    candidate = _candidate(analysis, analysis.smooth, summed, [within, *untied.left_aside], first)
     return replace(candidate, least_cycles=widening**2 * 10 * candidate.least_cycles)
 
 
 def wide_windowed_sums(analysis: Analysis) -> Candidate | Declined:
     return windowed_sums(analysis, widening=4)
+
+
+def proposed_labels(analysis: Analysis) -> Candidate | Declined:
+    """Sums out the nodes with few values, given the labels with many, such as each animal's site."""
+    posterior, space, discrete = analysis.posterior, analysis.space, analysis.discrete
+    labels = unknowns_of(x for x in analysis.open if x.distribution.support.lower == 1 and x.shape is None)
+    labels = labels[space.whole[labels] & (value_counts(space, labels) > MANY_VALUES) & (space.upper[labels] < 1e9)]
+    if len(labels) < _FEWEST_WORTH_A_PLAN or not analysis.smooth or analysis.asked("nuts"):
+        return Declined("few labels have many values") if analysis.smooth else _NOT_SMOOTH
+    if len((proposals := LabelProposals(posterior, labels)).addresses) < len(labels):
+        return Declined("the labels with many values are tied together")
+    summed = SummedOut(posterior, np.setdiff1d(discrete, labels))
+    return _candidate(analysis, analysis.smooth, summed if len(summed.addresses) else None, first=[proposals])
