@@ -1,7 +1,7 @@
 """Untie animals from the totals that they share, by a density in which each total is a prediction from the parameters.
 
-Where recruitment depends on `sum(alive[, t])`, no animal can be summed out alone. With the total predicted they all can,
-and a move on that density is a proposal, which is accepted on what the true totals change.
+Where recruitment depends on `sum(alive[, t])`, no animal can be summed out alone. With the total predicted they all
+can, and a move on that density is a proposal, which is accepted on what the true totals change.
 """
 
 from __future__ import annotations

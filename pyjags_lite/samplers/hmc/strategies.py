@@ -24,7 +24,8 @@ from ..update import Declined, Marginalised, Update
 from .update import HMCUpdate
 
 _NOT_SMOOTH = Declined("no unknown is continuous with a smooth density")
-_CYCLES_A_CELL = 3  # of a table that is summed, at the least
+_CYCLES_A_CELL = 10  # of a table that is summed, with its gradient
+_LABEL_ROUNDS = 5  # of proposals in an iteration; each costs about one gradient
 _FEWEST_WORTH_A_PLAN = 8  # discrete unknowns; fewer are as well moved one at a time
 
 
@@ -35,7 +36,7 @@ def _candidate(
     left_aside: Sequence[Stage] = (),
     first: Sequence[Update] = (),
 ) -> Candidate:
-    """HMC for these plates, on the marginal without `left_out`, after the updates that go `first`. Gibbs takes the rest."""
+    """HMC for these plates, on the marginal without `left_out`, after any `first` updates. Gibbs takes the rest."""
     posterior, size = analysis.posterior, sum(map(coordinates_in, plates))
 
     def plan() -> Plan:
@@ -119,4 +120,4 @@ def proposed_labels(analysis: Analysis) -> Candidate | Declined:
     if len((proposals := LabelProposals(posterior, labels)).addresses) < len(labels):
         return Declined("the labels with many values are tied together")
     summed = SummedOut(posterior, np.setdiff1d(discrete, labels))
-    return _candidate(analysis, analysis.smooth, summed if len(summed.addresses) else None, first=[proposals])
+    return _candidate(analysis, analysis.smooth, summed if len(summed.addresses) else None, first=[proposals] * _LABEL_ROUNDS)
