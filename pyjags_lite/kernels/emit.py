@@ -38,6 +38,8 @@ from .patterns import NEIGHBOURS, SCATTERED, contiguous, vector_patterns
 
 _LITERALS = {0.0, 1.0, -1.0, 2.0, 0.5, -0.5, math.inf, -math.inf}
 _RUNS_WORTH_COMPILING, _FEWEST_VECTORS = 40, 12
+# In cycles. A very long function is not optimised, and its costly loops would then take three times as long.
+_WORTH_OWN_FUNCTION = 100_000
 
 
 def _expanded(root: Expr) -> Expr:
@@ -68,6 +70,9 @@ class _Writer:
 
     def program(self, program: Program) -> None:
         for item in program:
+            if len(program) > 1 and cost(item) > _WORTH_OWN_FUNCTION:
+                self.result.value += self.slots(compile_program([item]))(FIRST)
+                continue
             if not isinstance(item, Recursion):
                 with self._only_for(_part(item)):
                     if isinstance(item, Stage) and chunks.divisible(item):
