@@ -25,7 +25,9 @@ from pyjags_lite.posterior.passes import posterior_of
 from pyjags_lite.samplers.analysis import Analysis
 from pyjags_lite.samplers.collapsed.update import Collapsed
 from pyjags_lite.samplers.discrete.joint_enumeration import Table
+from pyjags_lite.samplers.discrete.labels import LabelProposals
 from pyjags_lite.samplers.discrete.marginalise import SummedOut
+from pyjags_lite.samplers.discrete.totals import Prediction
 from pyjags_lite.samplers.exact.conjugate import Conjugate
 from pyjags_lite.samplers.exact.effects import ConjugateEffects
 from pyjags_lite.samplers.exact.gaussian import GaussianBlock
@@ -286,6 +288,22 @@ class Checker:
         assert (abs(events[drawn].mean(axis=0) - expected) <= allowed).all(), f"{update.method} has wrong frequencies"
         self.done[update.method] += 1
 
+    def check_label_proposals(self, update):
+        """Each label's gain is the change in the whole density, whatever the other labels have become."""
+        update.mover().call(after := self.fresh(self.truth), self.rng)
+        state = self.fresh(self.truth)
+        for address, proposed, gain in zip(update.addresses, after[update.proposed], after[update.gain], strict=True):
+            before, kept, state[address] = self.density(state), state[address], proposed
+            assert_close(gain, self.density(state) - before, update.method, 1e-7, abs(before))
+            assert after[address] in (kept, proposed)
+            state[address] = after[address]
+        self.done[update.method] += 1
+
+    def check_prediction(self, update):
+        """It moves nothing. The density that reads it is checked with the joint update."""
+        self._drawn(update, self.rng)
+        self.done[update.method] += 1
+
     def _check_free_density(self, coordinates, continuous, density, marginal):
         """The `density` of the free coordinates is the `marginal` as written times the map's numerical Jacobian.
 
@@ -454,6 +472,7 @@ class Checker:
         checks = {Conjugate: self.check_conjugate, GaussianBlock: self.check_normal_block, SummedOut: self.check_redraw,
                   Table: self.check_redraw, Collapsed: self.check_collapsed,
                   FieldUpdate: lambda update: check_field(self, update),
+                  LabelProposals: self.check_label_proposals, Prediction: self.check_prediction,
                   HMCUpdate: self.check_joint, ConjugateEffects: lambda update: self._drawn(update, self.rng),
                   SingleSite: lambda update: self.check_baseline(update, self.fast)}  # fmt: skip
         for update in _updates(self.fast, "auto"):

@@ -14,11 +14,12 @@ import numpy as np
 from ...expr import NOWHERE, Expr, apply, column, const, equal, load, references, require, substitute, take, walk
 from ...expr.algebra import combination
 from ...kernels.terms import Term, split
-from ...plates.steps import Recursion, Stage, touching
+from ...plates.steps import Recursion, Stage, addresses_of, touching
 from ...plates.tables import classify, groups
 from ...posterior.density import Posterior
 
 _ASSOCIATIVE = {"add": "add", "mul": "mul", "times": "mul", "max": "max", "min": "min", "and": "and", "or": "or"}
+_CLOSED = {*_ASSOCIATIVE, "sub", "neg", "abs"}  # over the whole numbers
 _IDENTITY = {"add": 0.0, "mul": 1.0, "max": -np.inf, "min": np.inf}
 _MOST_VALUES = 16  # of a derived node, whose tables grow as the square of this
 _MOST_READ = 3  # nodes by a piece of the density that is left as it is
@@ -67,7 +68,7 @@ class Derived:
                 runs = item.runs.tolist() if len(item.runs) <= _MOST_RUNS else []
                 steps = [item.steps[k].take(np.arange(first, end)) for k, first, end in runs]
             for step in steps:
-                if isinstance(step, Stage) and space.owner[step.writes[0]].flat[0] not in space.kept:
+                if isinstance(step, Stage) and space.owner[addresses_of(step.writes[0])[0]] not in space.kept:
                     yield step
 
     def _derive(self, value: Expr, rows: int) -> np.ndarray:
@@ -143,11 +144,13 @@ class Derived:
     def _functions_in(self, atom: Expr) -> list[Expr]:
         """Its largest parts that are whole numbers and read only nodes."""
         pure: dict[Expr, bool] = {}
+        whole: dict[Expr, bool] = {}  # the cells of a recursion are defined before their parents are known to be
         for node in walk([atom]):
+            whole[node] = node.whole or node.op == "load" or (node.op in _CLOSED and all(map(whole.get, node.args)))
             own = self._node[node.data].any() if node.op == "load" else node.op != "pick"
             pure[node] = bool(own) and all(pure[arg] for arg in node.args)
 
         def wanted(node: Expr) -> bool:
-            return pure[node] and (node.op == "load" or (node.whole and len(references(node)) > 1))
+            return pure[node] and (node.op == "load" or (whole[node] and len(references(node)) > 1))
 
         return [node for node in walk([atom], lambda node: not wanted(node)) if wanted(node)]

@@ -22,6 +22,7 @@ from .tables import Tables
 
 MOST_VALUES, MOST_WINDOW = 200, MOST_TABLE // 2
 _MOST_CELLS = 20_000_000
+_MOST_IN_A_FACTOR = 4  # nodes, since its rows are worked out at every combination of their values
 
 
 def value_counts(space: Space, addresses: np.ndarray, window: float | np.ndarray = math.inf) -> np.ndarray:
@@ -84,7 +85,7 @@ class SummedOut(Marginalised):
     def _mark_knots(self, unfit: np.ndarray, counts: np.ndarray, shared: np.ndarray) -> None:
         for factor in (x for x in self.factors if len(x.leaves) > 1):
             read = distinct_in_rows(np.where(counts[factor.addresses] > 1, factor.addresses, -1).T).clip(0)
-            knotted = shared[read].any(axis=1) & ((read > 0).sum(axis=1) > 2)
+            knotted = (read > 0).sum(axis=1) > np.where(shared[read].any(axis=1), 2, _MOST_IN_A_FACTOR)
             large = np.log(counts[factor.addresses]).sum(axis=0) > math.log(MOST_TABLE)
             unfit[read[knotted | large]] = True
 

@@ -120,4 +120,6 @@ def proposed_labels(analysis: Analysis) -> Candidate | Declined:
     if len((proposals := LabelProposals(posterior, labels)).addresses) < len(labels):
         return Declined("the labels with many values are tied together")
     summed = SummedOut(posterior, np.setdiff1d(discrete, labels))
-    return _candidate(analysis, analysis.smooth, summed if len(summed.addresses) else None, first=[proposals] * _LABEL_ROUNDS)
+    return _candidate(
+        analysis, analysis.smooth, summed if len(summed.addresses) else None, first=[proposals] * _LABEL_ROUNDS
+    )
