@@ -118,6 +118,7 @@ class Distribution:
     typical: Formula
     draw: Formula | None = None
     spread: Formula | None = None
+    normal: Formula | None = None  # if multivariate normal: its mean, a matrix, and whether that is the covariance
     relations: Callable[..., Sequence[Rule]] | None = None
     tails: Any = None
     observable: bool = False

@@ -176,6 +176,7 @@ def random_gaps(covariance: Tensor) -> Tensor:
     typical=lambda mu, _: mu.flattened(),
     draw=lambda mu, omega: mu.flattened() + random_gaps(inverse(omega)),
     spread=lambda mu, omega: (mu.flattened(), _diagonal(omega)),
+    normal=lambda mu, omega: (mu, omega, False),
     keywords=renamed(mean="mu", prec="Omega") | {"cov": ("Omega", inverse)},
 )
 def multivariate_normal(x: Tensor, mu: Tensor, Omega: Tensor) -> Terms:
@@ -191,6 +192,7 @@ def multivariate_normal(x: Tensor, mu: Tensor, Omega: Tensor) -> Terms:
     relations=_fits_mean("Sigma"),
     typical=lambda mu, _: mu.flattened(),
     draw=lambda mu, sigma: mu.flattened() + random_gaps(sigma),
+    normal=lambda mu, sigma: (mu, sigma, True),
 )
 def multivariate_normal_covariance(x: Tensor, mu: Tensor, Sigma: Tensor) -> Terms:
     """Multivariate normal, with mean `mu` and covariance matrix `Sigma`."""

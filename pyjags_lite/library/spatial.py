@@ -154,6 +154,7 @@ def _kriging(name: str, **domains: Domain) -> Formula:
             relations=relations,
             typical=lambda mu, *_: mu.flattened(),
             draw=lambda mu, x, y, tau, *rest: mu.flattened() + random_gaps(matrix(mu, x, y, tau, *rest)) / sqrt(tau),
+            normal=lambda mu, x, y, tau, *rest: (mu, matrix(mu, x, y, tau, *rest) / tau, True),
             winbugs=True,
         )(log_density)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from .analysis import Analysis
 from .collapsed.strategy import collapsed_block
 from .cut import inner_chain
+from .dense.strategy import dense_field
 from .discrete.joint_enumeration import joint_enumeration
 from .fields.strategy import whitened_field
 from .gibbs import gibbs
@@ -28,6 +29,7 @@ STRATEGIES: list[Callable[[Analysis], Candidate | Declined]] = [
     inner_chain,
     tempering,
     joint_enumeration,
+    dense_field,
     mode_jumps,
     integrated_effects,
     windowed_sums,

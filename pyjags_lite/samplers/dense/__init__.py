@@ -1,0 +1,1 @@
+"""Updates for normal fields whose matrix is dense, such as Gaussian processes."""

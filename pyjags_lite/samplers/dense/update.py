@@ -1,0 +1,253 @@
+"""Move a dense field together with its matrix's parameters, by holding its whitened value fixed.
+
+Each iteration proposes new parameters, at the cost of one set of factorisations, and then moves the whitened field by
+Hamiltonian steps that need none (Murray and Adams 2010; Kleppe 2019).
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ...native import elementary
+from ...native.builder import Value, Variable, cast, intrinsic, larger, loop, return_if, select, smaller, when
+from ...native.cells import gather, scatter
+from ...native.driver import Driver, Floats, Function, Integers, Number, Record
+from ...native.external import libm, random, uniform
+from ...native.jit import STATE
+from ...plates.steps import VALUE
+from .. import options
+from ..collapsed import mixture
+from ..update import Mover, Update, accepts
+from .field import Field
+from .laplace import Laplace
+
+_KEPT_POINTS = 2000
+_QUARTER_TURN = 0.5 * math.pi  # which takes a standard normal to an independent draw
+_MOST_STEPS, _NEWTON_STEPS = 50, 30
+
+
+class Progress(Record):
+    side: Number
+    normalising: Number  # the part of the log density that z does not change
+    log_density: Number  # the other part
+    log_step: Number
+    log_stride: Number  # of the random walk, relative to the mixture's own
+    independent_share: Number = 0.1
+    proposed: Number  # independent proposals since the mixture was fitted
+    accepted: Number
+    windows: Number
+    points: Number
+
+
+class DenseField(Update):
+    """`alone` promises that no other update changes what it reads."""
+
+    method = "whitened field"
+    reason = "a few unknowns decide a large normal matrix, which one factorisation serves"
+
+    def __init__(self, field: Field, alone: bool) -> None:
+        self.field, self.alone = field, alone
+        self.addresses = np.concatenate([field.above, field.block, *(x.addresses for x in [field.integrated] if x)])
+
+    def method_of(self, address: int) -> str:
+        if address in self.field.above:
+            return "Metropolis above a dense normal"
+        return self.method if address in self.field.block else "integrated field"
+
+    def mover(self) -> FieldMover:
+        return FieldMover(self)
+
+
+class FieldMover(Mover):
+    def __init__(self, update: DenseField) -> None:
+        field, self.alone = update.field, update.alone
+        self._transform, self.laplace = field.coordinates.transform, Laplace(field)
+        self.unconstrain: Function = field.coordinates.unconstrain.call
+        self.free: Integers = self._transform.free[: self._transform.size]
+        self.unknowns: Integers = update.addresses
+        self.mixture, self.progress = mixture.Mixture(len(self.free)), Progress()
+        self.position: Floats = np.zeros(len(self.free))
+        self.points: Floats = np.zeros((_KEPT_POINTS, len(self.free)))
+        self.backup: Floats = np.zeros(len(self.unknowns))
+        self.start: Floats = np.zeros(field.size)
+        self.momentum: Floats = np.zeros(field.size)
+        self.invalid: Integers = np.zeros(1, dtype=np.int64)
+        self.refactorise: Function = _refactorise(self)
+        self.locate: Function = _locate(self)
+        own = {"progress": self.progress.cells, "position": self.position, "points": self.points}
+        own |= {"invalid": self.invalid, "reference": self.laplace.reference, "z": self.laplace.z}
+        super().__init__(_move(self), **self.mixture.arrays, **own)
+
+    @property
+    def window(self) -> int | None:
+        return next(iter(options.FIELD_WINDOWS[int(self.progress.windows) :]), None)
+
+    def resume(self, state: np.ndarray) -> None:
+        scratch = state.copy()
+        scratch[self.free] = self.position
+        self.refactorise(scratch, None, int(self.progress.side))
+
+    def enter(self, state: np.ndarray, rng: np.random.Generator) -> None:
+        if not self.progress.windows:
+            self.unconstrain(state)
+            self._expand(state, state[self.free], rng)
+            self.mixture.centre_on(self.position, self._widths(state.copy()))
+        self.locate(state)
+
+    def learn(self, history: np.ndarray, state: np.ndarray, rng: np.random.Generator) -> None:
+        now, tuning = self.progress, self.window
+        now.windows += 1
+        # The first draws are still on their way to the typical set.
+        points = self.points[int(now.points) // 4 * (now.points < _KEPT_POINTS) : int(now.points)]
+        if self.mixture.fit(points):
+            rate = (now.accepted + 1) / (now.proposed + 4)
+            now.independent_share, now.proposed, now.accepted = np.clip(3 * rate, 0.3, 0.9), 0, 0
+        elif tuning:
+            self.mixture.centre_on(self.position, self._widths(state.copy()))
+        if tuning:
+            self._expand(state, np.median(points, axis=0) if now.windows > 2 else self.position, rng)
+        self.locate(state)
+
+    def _expand(self, state: np.ndarray, point: np.ndarray, rng: np.random.Generator) -> None:
+        """Put the reference at the block's mode given these coordinates, and bring a stray block near to it."""
+        laplace, trial, side = self.laplace, state.copy(), int(self.progress.side)
+        trial[self.free], laplace.reference[:] = point, state[laplace.block]
+
+        def height(values: np.ndarray) -> float:
+            trial[laplace.block] = values
+            return laplace.at_values(trial, None, side, VALUE)
+
+        for _ in range(_NEWTON_STEPS):
+            if not math.isfinite(laplace.prepare(trial, None, side)):
+                break
+            here, step = height(laplace.reference), laplace.centres.reshape(2, -1)[side] - laplace.reference
+            trials = (laplace.reference + step * 0.5**k for k in range(30))
+            laplace.reference[:] = next((x for x in trials if height(x) >= here), laplace.reference)
+            if not height(laplace.reference) > here + 0.01:
+                break
+        self.locate(state)
+        if laplace.z @ laplace.z > 3 * laplace.size + 50:
+            laplace.z[:] = rng.standard_normal(laplace.size)
+            if laplace.evaluate(trial := state.copy(), None, side) > self.progress.log_density:
+                state[laplace.block] = trial[laplace.block]
+
+    def _widths(self, state: np.ndarray) -> np.ndarray:
+        """Along each coordinate, about one standard deviation of the density with z held fixed."""
+        self.locate(state)
+        spare, here = 1 - int(self.progress.side), self.progress.normalising + self.progress.log_density
+
+        def fall(offset: np.ndarray) -> float:
+            state[self.free] = self.position + offset
+            return here - self.laplace.prepare(state, None, spare) - self.laplace.evaluate(state, None, spare)
+
+        return mixture.widths(fall, self._transform.curved)
+
+
+@Driver
+def _refactorise(s: FieldMover, side: Value) -> Value:
+    normalising = Variable(s.laplace.prepare(side))
+    with s.laplace.checks.each() as check:
+        normalising.value += 0.0 * check(side)
+    return normalising.value
+
+
+@Driver
+def _locate(s: FieldMover) -> None:
+    """Take up the unknowns as they stand."""
+    now, side = s.progress, cast(s.progress.side, "i")
+    gather(s.backup, s.unknowns)
+    s.unconstrain()
+    gather(s.position, s.free)
+    now.normalising = s.refactorise(side)
+    scatter(s.backup, s.unknowns)
+    s.laplace.whiten(side)
+    now.log_density = s.laplace.at_values(side, VALUE)
+
+
+def _propose(s: FieldMover, tuning: Value) -> Value:
+    """Staged: a Metropolis move of the coordinates above the field. Returns its cycles."""
+    point, now, independent = STATE + s.free[0], s.progress, uniform() < s.progress.independent_share
+    with when(independent):
+        mixture.draw(s.mixture, point)
+    with when(~independent):
+        mixture.walk(s.mixture, point, s.position)
+        with loop(s.free.size) as k:
+            point[k] = s.position[k] + elementary.exp(now.log_stride) * (point[k] - s.position[k])
+    odds = select(independent, mixture.density(s.mixture, s.position) / mixture.density(s.mixture, point), 1.0)
+    gather(s.backup, s.unknowns)
+    spare = 1 - cast(now.side, "i")
+    normalising = s.laplace.prepare(spare)
+    log_density = s.laplace.evaluate(spare)
+    s.invalid[0] += normalising != normalising
+    passed = accepts(normalising + log_density - now.normalising - now.log_density + elementary.log(odds))
+    accepted = Variable(passed)
+    with when(passed), s.laplace.checks.each() as check:
+        accepted.value &= abs(check(spare)) < math.inf
+    with when(accepted.value):
+        now.side, now.normalising, now.log_density = spare, normalising, log_density
+        gather(s.position, s.free)
+    with when(~accepted.value):
+        scatter(s.backup, s.unknowns)
+    with when(tuning != 0):
+        now.proposed += select(independent, 1.0, 0.0)
+        now.accepted += select(independent & accepted.value, 1.0, 0.0)
+        change = select(independent, 0.0, select(accepted.value, 0.65, -0.35)) / intrinsic("sqrt", 4.0 + now.points)
+        now.log_stride = smaller(now.log_stride + change, 1.0)
+        with loop(s.free.size) as k:
+            s.points[cast(now.points, "i") % _KEPT_POINTS * s.free.size + k] = s.position[k]
+        now.points += 1.0
+    return s.laplace.preparation_cost + s.laplace.evaluation_cost + select(passed, s.laplace.check_cost, 0.0)
+
+
+def _turn(s: FieldMover, tuning: Value) -> Value:
+    """Staged: Hamiltonian steps in z, which follow a standard normal exactly and kick with the rest of the gradient."""
+    now, z, slope, momentum = s.progress, s.laplace.z, s.laplace.slope, s.momentum
+    side, size = cast(now.side, "i"), s.laplace.size
+    # Now and then the steps are far shorter, to get out of a steep tail.
+    step = elementary.exp(now.log_step) * (0.8 + 0.3 * uniform()) * select(uniform() < 0.05, 0.2, 1.0)
+    steps = cast(smaller(_QUARTER_TURN / step + uniform(), float(_MOST_STEPS)), "i")
+    cos, sin, log_density = libm("cos", step), libm("sin", step), Variable(s.laplace.evaluate(side))
+    gain = Variable(-log_density.value)
+    with loop(size) as k:
+        s.start[k], momentum[k] = z[k], random("standard_normal")
+        gain.value += 0.5 * momentum[k] * momentum[k]
+    with loop(steps):
+        with loop(size) as k:
+            w, p = z[k], momentum[k] + 0.5 * step * (slope[k] + z[k])
+            z[k], momentum[k] = cos * w + sin * p, cos * p - sin * w
+        log_density.value = s.laplace.evaluate(side)
+        with loop(size) as k:
+            momentum[k] += 0.5 * step * (slope[k] + z[k])
+    with loop(size) as k:
+        gain.value -= 0.5 * momentum[k] * momentum[k]
+    accepted = accepts(gain.value + log_density.value)
+    with when(accepted):
+        now.log_density = log_density.value
+    with when(~accepted):
+        with loop(size) as k:
+            z[k] = s.start[k]
+        s.laplace.place(side)
+    with when(tuning != 0):
+        change = (select(accepted, 1.0, 0.0) - options.TARGET_ACCEPTANCE) * 2.0 / intrinsic("sqrt", 4.0 + now.points)
+        now.log_step = larger(smaller(now.log_step + change, math.log(_QUARTER_TURN)), -10.0)
+    return (steps + 1) * s.laplace.evaluation_cost + 30.0 * size
+
+
+@Driver
+def _move(s: FieldMover, tuning: Value) -> Number:
+    cycles = Variable(0.0)
+    with when(s.alone == 0):
+        s.locate()
+        cycles.value = s.laplace.preparation_cost + s.laplace.evaluation_cost
+    # The start may be where rounding spoils this form of the density, and any sound proposal is then taken.
+    with when(~(abs(s.progress.normalising + s.progress.log_density) < math.inf)):
+        s.progress.normalising, s.progress.log_density = -1e300, 0.0
+    cycles.value += _propose(s, tuning)
+    return_if(s.progress.normalising == -1e300, cycles.value)
+    with when(s.laplace.size > 0):
+        cycles.value += _turn(s, tuning)
+    with s.laplace.redraws.each() as redraw:
+        cycles.value += redraw(cast(s.progress.side, "i"))
+    return cycles.value
