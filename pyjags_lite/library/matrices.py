@@ -16,6 +16,7 @@ from .shapes import square
 
 ASYMMETRY = 1e-7  # the slip allowed between a[i, j] and a[j, i], relative to the diagonal
 _LARGEST_BY_HAND = 16
+_LARGEST_WRITTEN_OUT = 8  # a product of larger matrices takes long to compile, and runs slower than BLAS
 _TAYLOR_TERMS = 14  # enough for a norm of 1/2
 
 
@@ -73,7 +74,7 @@ def _symmetric(a: Square) -> Value:
     return ok.value
 
 
-def _factorise(a: Square) -> Value:
+def factorise(a: Square) -> Value:
     """Put the Cholesky factor in the lower triangle, and say whether the matrix was symmetric positive definite."""
     ok = Variable(_symmetric(a))
     with when(ok.value & (a.n > _LARGEST_BY_HAND)):
@@ -157,12 +158,18 @@ def _exponentiate(result: Square, a: Square, work: Square) -> None:
     result.spoil_unless(norm < math.inf)
 
 
+def log_diagonal(factor: Array, n: Value) -> Value:
+    """Staged: the log determinant of a triangular matrix."""
+    total = Variable(0.0)
+    with loop(n) as i:
+        total.value += log(factor[i * (n + 1)])
+    return total.value
+
+
 def _logdet(result: Buffer, _: Array, matrix: Buffer) -> None:
-    a, total = Square.of(matrix), Variable(0.0)
-    ok = _factorise(a)
-    with loop(a.n) as i:
-        total.value += log(a[i, i])
-    result[0] = select(ok, 2.0 * total.value, math.nan)
+    a = Square.of(matrix)
+    ok = factorise(a)
+    result[0] = select(ok, 2.0 * log_diagonal(a.cells, a.n), math.nan)
 
 
 def _logdet_adjoint(result: Buffer, work: Array, matrix: Buffer, _: Buffer, slope: Buffer) -> None:
@@ -181,8 +188,21 @@ def _inverse_adjoint(result: Buffer, _: Array, matrix: Buffer, output: Buffer, s
 
 def _cholesky(result: Buffer, _: Array, matrix: Buffer) -> None:
     a = Square.of(matrix)
-    ok = _factorise(a)
+    ok = factorise(a)
     Square.of(result).fill(lambda i, j: select(ok, select(i >= j, a[i, j], 0.0), math.nan))
+
+
+def _gram(result: Buffer, _: Array, matrix: Buffer) -> None:
+    a, product = Square.of(matrix), Square.of(result)
+    blas("dsyrk", "L", "N", a.n, a.n, 1.0, a.cells, a.n, 0.0, product.cells, a.n)
+    with loop(a.n) as j, loop(j) as i:
+        product[i, j] = product[j, i]
+
+
+def _gram_adjoint(result: Buffer, _: Array, matrix: Buffer, output: Buffer, slope: Buffer) -> None:
+    both, g = Square.of(output), Square.of(slope)
+    both.fill(lambda i, j: g[i, j] + g[j, i])
+    Square.of(result).set_product(both, Square.of(matrix))
 
 
 def _mexp(result: Buffer, work: Array, matrix: Buffer) -> None:
@@ -225,6 +245,7 @@ INVERSE = Routine(
     cost=_cubic(4),
 )
 CHOLESKY = Routine("cholesky", _cholesky, cost=_cubic(0.5))
+GRAM = Routine("gram", _gram, adjoint=Routine("gram adjoint", _gram_adjoint, cost=_cubic(0.5)), cost=_cubic(0.2))
 MEXP = Routine(
     "mexp",
     _mexp,
@@ -246,6 +267,11 @@ def inverse(x: Tensor) -> Tensor:
 def cholesky(x: Tensor) -> Tensor:
     """The lower triangular L for which x = L L'."""
     return square(x).invoke(CHOLESKY)
+
+
+def gram(x: Tensor) -> Tensor:
+    """x %*% t(x), for a square x."""
+    return x.invoke(GRAM) if x.shape[0] > _LARGEST_WRITTEN_OUT else x.matmul(x.transposed())
 
 
 def mexp(x: Tensor) -> Tensor:

@@ -36,7 +36,7 @@ from ..plates.tensor import Tensor
 from .categorical import POSITIVE_VECTOR, WEIGHTS
 from .continuous import random_t_scale
 from .declare import COUNT, MATRIX, POSITIVE, VECTOR, Domain, Rule, distribution
-from .matrices import ASYMMETRY, cholesky, inverse, logdet
+from .matrices import ASYMMETRY, cholesky, gram, inverse, logdet
 from .nimble import renamed
 from .peaks import is_spread_out
 from .shapes import beside, insist, places, square, vector
@@ -235,8 +235,7 @@ def _random_wishart(factor: Tensor, k: Expr) -> Tensor:
     row, column = (factor.literal(x) for x in np.indices(factor.shape))
     column_draws = factor[:, 0].draw(lambda shape: sqrt(2.0 * random_gamma(shape)), 0.5 * (k - row[:, 0]))
     bartlett = where(row > column, factor.draw(random_normal), where(row < column, 0.0, column_draws[:, None]))
-    root = factor.matmul(bartlett).stored()
-    return root.matmul(root.transposed())
+    return gram(factor.matmul(bartlett).stored())
 
 
 @distribution(

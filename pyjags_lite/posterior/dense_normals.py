@@ -6,13 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..expr import Expr, check, const, take
-from ..expr.algebra import factors, product
+from ..expr import Expr, check, take
 from ..graph.nodes import Nodes
+from ..graph.normals import shared_matrix, total_log_density
 from ..kernels.fuse import Fuser
-from ..library.matrices import ASYMMETRY, INVERSE
-from ..plates.steps import Invoke, Stage
+from ..library.matrices import ASYMMETRY
+from ..plates.steps import Stage
 from .density import Posterior
+
+MOST_OBSERVED = 10  # vectors for each element, beyond which their sums of products are quicker than BLAS
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,42 +48,27 @@ class DenseNormal:
         return fuser.inlined(Stage.summing(len(i), check(gap * gap <= ASYMMETRY**2 * scale)))
 
 
-def dense_normals(posterior: Posterior, least: int) -> list[DenseNormal]:
-    """Those among the posterior's plates, observed or not, whose vectors have at least so many elements."""
+def dense_normals(posterior: Posterior) -> list[DenseNormal]:
+    """Those among the posterior's plates, observed or not."""
     found, carried = [], {x.nodes: x.plate for x in posterior.carried}
-    for nodes in posterior.natural.terms_of:
-        if not nodes.distribution.normal or nodes.bounded or (size := nodes.addresses.shape[1]) < least:
-            continue
-        mean, matrix, covariance = nodes.distribution.normal(*nodes.parameters)
-        if matrix.choice is not None or (matrix.which != matrix.which[0]).any():
-            continue
-        elements = matrix.take(np.arange(1)).expr
-        if (inverted := _inverted(posterior, elements, size)) is not None:
-            elements, covariance = inverted, not covariance
-        # Such nodes are only ever carried as offsets from their mean.
-        gaps = carried[nodes].value if nodes in carried else nodes.value.flattened() - mean.flattened()
-        plate, guards = carried.get(nodes, nodes), nodes.guards(nodes.value)
-        found.append(DenseNormal(plate, size, nodes.rows, nodes.elements(gaps), elements, covariance, guards))
+    for nodes in posterior.natural.terms_of if posterior.optimise else ():
+        if shared := shared_matrix(nodes):
+            (gaps, matrix, covariance), plate = shared, carried.get(nodes, nodes)
+            if plate is not nodes:  # it is carried as offsets from its mean
+                gaps = plate.elements(plate.value)
+            size, guards = nodes.addresses.shape[1], nodes.guards(nodes.value)
+            found.append(DenseNormal(plate, size, nodes.rows, gaps, matrix, covariance, guards))
     return found
 
 
-def _inverted(posterior: Posterior, matrix: Expr, size: int) -> Expr | None:
-    """The inverse of a matrix that is itself a multiple of an inverse."""
-    space, parts = posterior.space, posterior.fuser.inline(matrix, size * size)
-    if len(parts) > 1:
-        return None
-    value, divisor = parts[0][1], const(1.0)
-    if value.op == "div" and not value.args[1].varies:
-        value, divisor = value.args
-    weight, found = factors(value)
-    varying = [x for x in found if x.varies]
-    if np.ndim(weight) or len(varying) != 1 or varying[0].op != "load" or space.owner[first := varying[0].data[0]] < 0:
-        return None
-    step = space.definitions[space.owner[first]]
-    if not isinstance(step, Invoke) or step.routine is not INVERSE:
-        return None
-    step = step.take(space.row[[first]])
-    if not np.array_equal(step.output.flat()[1], varying[0].data):
-        return None
-    scale = weight * product([x for x in found if not x.varies], exact=False)
-    return space.load(step.inputs[0].flat()[1]) * (divisor / scale)
+def by_blas(posterior: Posterior, normals: list[DenseNormal]) -> Posterior:
+    """The same posterior in the form that suits a gradient, where exact draws need a term for each pair of elements.
+
+    Many observed vectors keep their terms, which shrink to sums of squares and products.
+    """
+    terms = {
+        x.nodes: [*x.guards, Stage.summing(1, total_log_density(x.nodes, x.gaps, x.matrix, x.covariance))]
+        for x in normals
+        if x.nodes in posterior.plates or x.vectors <= MOST_OBSERVED * x.size
+    }
+    return posterior.rewritten(terms) if terms else posterior

@@ -128,6 +128,13 @@ class Posterior:
         other.terms = only(self.terms, lambda atom: not unwanted(atom))
         return other
 
+    def rewritten(self, terms_of: dict[Nodes, list[Stage]]) -> Posterior:
+        """The same density, with other terms for some plates."""
+        other = self._copy()
+        other.terms_of = self.terms_of | terms_of
+        other._gather()
+        return other
+
     def carrying(self, carried: Sequence[Carried]) -> Posterior:
         """The natural posterior with these changes of variable, made in order."""
         if list(carried) in (self.carried, []):

@@ -21,7 +21,7 @@ import numpy as np
 
 from ..expr import HUGE, Expr, const, exp, ilogit, load, log, maximum, minimum, moderate, require, softplus, sqrt, take
 from ..graph.nodes import Nodes
-from ..library.matrices import cholesky
+from ..library.matrices import cholesky, gram
 from ..plates.order import restrict
 from ..plates.steps import Stage, touching
 from ..plates.tables import expand, groups
@@ -202,7 +202,7 @@ class Transform:
         factor[:, i + size * j] = below.reshape(nodes.rows, -1)
         space.bound(below, *_FINITE, False)
         lower: Tensor = nodes.shaped(space.load(factor.ravel()))
-        self.constrain.append(Stage.storing(nodes.addresses.ravel(), nodes.elements(lower.matmul(lower.transposed()))))
+        self.constrain.append(Stage.storing(nodes.addresses.ravel(), nodes.elements(gram(lower))))
         self.jacobians.append(
             Stage.summing(len(diagonal), const(np.tile(size + 1.0 - np.arange(size), nodes.rows)) * logs)
         )

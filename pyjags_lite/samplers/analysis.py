@@ -10,13 +10,16 @@ import numpy as np
 from ..errors import ModelError, did_you_mean
 from ..graph.nodes import Nodes
 from ..posterior.constraints import equations, tied_by
+from ..posterior.dense_normals import DenseNormal, by_blas, dense_normals
 from ..posterior.density import Posterior, unknowns_of, without
 from ..posterior.smoothness import differentiable, smooth
 from ..posterior.target import Target
 from ..posterior.typical import Typical
+from . import options
 from .discrete.marginalise import SummedOut
 from .exact.claims import exact_draws
 from .exact.effects import ConjugateEffects, conjugate_effects
+from .factors.moves import FactorMoves, factor_moves
 from .modes.search import Modes
 from .single_site.sweep import SingleSite
 from .switches.partners import partners
@@ -79,17 +82,32 @@ class Analysis:
         found = (conjugate_effects(self.posterior, nodes) for nodes in plates)
         return next((x for x in found if isinstance(x, ConjugateEffects)), None)
 
+    @cached_property
+    def dense_normals(self) -> list[DenseNormal]:
+        return dense_normals(self.posterior)
+
+    @cached_property
+    def _for_gradients(self) -> Posterior:
+        return by_blas(self.posterior, self.dense_normals)
+
+    @cached_property
+    def factor_moves(self) -> FactorMoves | None:
+        return factor_moves(self.posterior, self.continuous)
+
     def target(self, plates: list[Nodes], left_out: Marginalised | None) -> Target:
         """The density of these plates, with its gradient, which plans and the search for modes share."""
         key = unknowns_of(plates).tobytes(), left_out
         if key not in self._targets:
             posterior = left_out.posterior if isinstance(left_out, SummedOut) else self.posterior
-            self._targets[key] = Target(posterior, plates, left_out)
+            # A marginal's terms are the written ones, whose stored parents the form for BLAS does not know.
+            self._targets[key] = Target(posterior if left_out else self._for_gradients, plates, left_out)
         return self._targets[key]
 
     @cached_property
     def modes(self) -> Modes | None:
         """What a search finds, where a gradient covers the whole posterior and Gibbs sampling is not the favourite."""
+        if any(x.size >= options.UNRIVALLED_FIELD for x in self.dense_normals):
+            return None  # each gradient would cost a factorisation
         left_out = self.summed_out or self.effects
         plates = without(self.smooth, self.space.marks(*(x.addresses for x in [left_out] if x)))
         left = self.left_by(left_out) & ~self.space.marks(unknowns_of(plates))
@@ -124,7 +142,7 @@ class Analysis:
                 reason = "it was asked for" if method else self._why_single_site(addresses)
                 updates = [*updates, SingleSite(posterior, addresses, self.equations, reason, method == "metropolis")]
             left &= ~chosen[: len(left)]
-        return [*updates, *filter(None, [self.switches])]
+        return [*updates, *filter(None, [self.switches, self.factor_moves])]
 
     def _why_single_site(self, addresses: np.ndarray) -> str:
         reasons = [why for nodes, why in self.exact[1].items() if nodes.unknowns[0] in addresses]

@@ -55,7 +55,6 @@ FIELD_ACCEPTANCE = 0.75
 SLICE_SHARE = 0.6  # of a field's scales, that get a slice move in an iteration if no independent proposal is accepted
 
 # Dense normal fields.
-LEAST_DENSE_FIELD = 12  # elements; a shorter vector is as well written out term by term
 UNRIVALLED_FIELD = 40  # elements, from which a gradient through the matrix costs too much to be worth a trial
 MOST_ABOVE_FIELD = 10  # coordinates that are proposed together, each time with new factorisations
 FIELD_WINDOWS = (20, 30, 50, 100, 160, 240)  # iterations, each ending in a new expansion and a new mixture

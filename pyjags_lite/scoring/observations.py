@@ -15,6 +15,7 @@ from ..draws import Saved
 from ..expr import Expr, column, maximum, minimum, where
 from ..graph.build import Graph
 from ..graph.nodes import Nodes, Rule, every
+from ..graph.normals import shared_matrix, total_log_density
 from ..graph.variables import Variable
 from .intervals import Censored, Censoring
 
@@ -31,7 +32,8 @@ class Scored:
 
     @staticmethod
     def of(nodes: Nodes) -> Scored:
-        return Scored(nodes.variable, nodes.cells, nodes.log_density())
+        shared = shared_matrix(nodes) if nodes.rows == 1 else None
+        return Scored(nodes.variable, nodes.cells, total_log_density(nodes, *shared) if shared else nodes.log_density())
 
     @property
     def rows(self) -> int:

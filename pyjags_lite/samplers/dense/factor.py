@@ -7,16 +7,15 @@ import math
 import numpy as np
 
 from ...kernels.emit import Kernel
-from ...native.builder import Array, Value, Variable, loop, return_if, select, when
+from ...library.matrices import log_diagonal
+from ...library.normals import FLOPS_A_CYCLE, whiten
+from ...native.builder import Array, Value, Variable, loop, return_if, select
 from ...native.driver import Driver, Floats
-from ...native.elementary import log
 from ...native.external import blas, lapack
 from ...native.jit import STATE
 from ...plates.steps import Stage
 from ...posterior.dense_normals import DenseNormal
 from ...posterior.density import Posterior
-
-FLOPS_A_CYCLE = 9.0  # of LAPACK, on matrices of a few hundred rows
 
 
 class Matrix:
@@ -48,13 +47,6 @@ def on_side(cells: Array, side: Value, size: Value) -> Array:
     return cells + side * size
 
 
-def log_diagonal(factor: Array, n: Value) -> Value:
-    total = Variable(0.0)
-    with loop(n) as i:
-        total.value += log(factor[i * (n + 1)])
-    return total.value
-
-
 @Driver
 def factorise(s: Factor, side: Value) -> Value:
     """Returns the normalising term, which is NaN unless the matrix is symmetric and positive definite."""
@@ -66,15 +58,8 @@ def factorise(s: Factor, side: Value) -> Value:
 
 
 def _whiten(s: Factor, side: Value, cells: Array, count: Value, back: bool = False) -> None:
-    """Staged: multiply vectors by a root of the precision, or `back` by its transpose."""
     n = s.matrix.size
-    factor = on_side(s.cells, side, n * n)
-    for covariance, one, many in ((1, "dtrsv", "dtrsm"), (0, "dtrmv", "dtrmm")):
-        turned = "T" if covariance == back else "N"
-        with when((s.matrix.covariance == covariance) & (count == 1)):
-            blas(one, "L", turned, "N", n, factor, n, cells, 1)
-        with when((s.matrix.covariance == covariance) & (count > 1)):
-            blas(many, "L", "L", turned, "N", n, count, 1.0, factor, n, cells, n)
+    whiten(on_side(s.cells, side, n * n), n, s.matrix.covariance, cells, count, back)
 
 
 @Driver

@@ -11,13 +11,15 @@ import math
 
 import numpy as np
 
+from ...library.matrices import log_diagonal
+from ...library.normals import FLOPS_A_CYCLE
 from ...native.builder import Array, Value, Variable, leave_if, loop, return_if, select, when
 from ...native.cells import scatter
 from ...native.driver import Driver, Floats, Function, Integers, Number
 from ...native.external import blas, lapack
 from ...native.jit import STATE, Calls
 from ...plates.steps import GRADIENT, VALUE
-from .factor import FLOPS_A_CYCLE, Factor, add_precision, factorise, log_diagonal, on_side, weigh
+from .factor import Factor, add_precision, factorise, on_side, weigh
 from .field import Field
 from .integrated import Redraw
 

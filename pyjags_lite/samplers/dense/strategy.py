@@ -9,7 +9,7 @@ from ...graph.nodes import Nodes
 from ...kernels.gradient import reaches
 from ...plates.order import in_order, spread
 from ...plates.steps import Stage, link
-from ...posterior.dense_normals import DenseNormal, dense_normals
+from ...posterior.dense_normals import DenseNormal
 from ...posterior.density import Posterior, unknowns_of, without
 from ...posterior.transforms import coordinates_in
 from .. import options
@@ -26,11 +26,11 @@ _MOST_REFERENCES = 40  # in one term; the code for its second derivatives grows 
 
 def dense_field(analysis: Analysis) -> Candidate | Declined:
     posterior = analysis.posterior
-    if not posterior.optimise or not (normals := dense_normals(posterior, options.LEAST_DENSE_FIELD)):
+    if not (normals := analysis.dense_normals):
         return Declined("no multivariate normal is large")
     if analysis.asked("nuts", "conjugate") or len(unknowns_of(analysis.open)) < len(posterior.unknowns):
         return Declined("another method was asked for, or some unknowns are tied together")
-    alone = len(unknowns_of(analysis.smooth)) == len(posterior.unknowns)
+    alone = len(unknowns_of(analysis.smooth)) == len(posterior.unknowns) and not analysis.factor_moves
     largest = max(normals, key=lambda x: x.size)
     integrated = integrated_field(posterior, largest) if alone else None
     if isinstance(field := _field(analysis, normals, integrated), Declined):
@@ -102,9 +102,6 @@ def _scales(posterior: Posterior, plates: list[Nodes], values: list[Expr]) -> li
             reads[node] = set(np.unique(owner[node.data]).tolist()) - {-1}
         elif node.op in ("mul", "times", "div"):
             for a, b in (node.args, node.args[::-1]):
-                found |= (
-                    reads[a] - reads[b]
-                    if reads[b] and not reads[a] & effects and (reads[b] & effects or len(reads[a]) == 1)
-                    else set()
-                )
+                if reads[b] and not reads[a] & effects and (reads[b] & effects or len(reads[a]) == 1):
+                    found |= reads[a] - reads[b]
     return [plates[k] for k in sorted(found)]

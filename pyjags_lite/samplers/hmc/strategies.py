@@ -41,7 +41,7 @@ def _candidate(
 
     def plan() -> Plan:
         taken = analysis.space.marks(unknowns_of(plates), *(x.addresses for x in [left_out] if x))
-        alone = bool(taken[posterior.unknowns].all()) and not left_aside and not analysis.switches
+        alone = bool(taken[posterior.unknowns].all() and not (left_aside or analysis.switches or analysis.factor_moves))
         updates: list[Update] = [HMCUpdate(posterior, analysis.target(plates, left_out), left_out, alone, left_aside)]
         if alone:
             return Plan(updates, left_out)

@@ -1,0 +1,1 @@
+"""Moves for models in which scores are multiplied by loadings."""
