@@ -14,6 +14,7 @@ from .gibbs import gibbs
 from .hmc.strategies import (
     hmc,
     hmc_across_jumps,
+    hmc_beside_precisions,
     integrated_effects,
     proposed_labels,
     wide_windowed_sums,
@@ -30,6 +31,7 @@ STRATEGIES: list[Callable[[Analysis], Candidate | Declined]] = [
     tempering,
     joint_enumeration,
     dense_field,
+    hmc_beside_precisions,
     mode_jumps,
     integrated_effects,
     windowed_sums,

@@ -30,9 +30,9 @@ _ACCEPTANCE = 0.4
 
 @dataclass(frozen=True)
 class Move:
-    """`scores` and `loadings` each have two rows of addresses. The first row changes, by amounts that the second decides.
+    """`scores` and `loadings` each have two rows of addresses: cells that change, and cells that decide by how much.
 
-    A turn changes both.
+    A turn changes both rows.
     """
 
     kind: int
