@@ -52,6 +52,7 @@ nav:
       - reference.md
       - dialects.md
       - equations.md
+      - matrices.md
       - api.md
       - limits.md
   - Inside:

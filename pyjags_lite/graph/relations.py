@@ -9,6 +9,7 @@ import numpy as np
 from ..errors import ModelError, did_you_mean
 from ..expr import Expr, column, const, take
 from ..library import LINKS
+from ..library.kriging import PREDICTIONS
 from ..library.winbugs import FRACTIONAL
 from ..plates.tables import expand
 from ..plates.tensor import Tensor, by_shape
@@ -17,6 +18,7 @@ from .arguments import distribution_of, parameters_of
 from .bounds import record_support, restricted
 from .causes import causes
 from .constructions import CONSTRUCTIONS
+from .kriging import as_normal
 from .meanings import for_observed
 from .names import Names
 from .nodes import Nodes, Role
@@ -162,6 +164,9 @@ def _nodes(scope: Scope, statement: Statement, passes: np.ndarray, role: Role) -
     assert isinstance(relation, ast.Stochastic)
     distribution = distribution_of(scope.names, relation)
     parameters = tuple(x.stored() if isinstance(x, Tensor) else x for x in parameters_of(scope, relation, distribution))
+    if distribution.name in PREDICTIONS:
+        distribution.parameter_rules(*parameters)
+        distribution, parameters = as_normal(scope, relation.distribution, distribution, parameters)
     nodes = Nodes(variable, statement, passes, distribution, parameters, role=role)
     if role is Role.OBSERVED and distribution.name in FRACTIONAL:
         counts = (nodes.value, *parameters[1:])

@@ -35,6 +35,7 @@ from . import (
     correlations,
     discrete,
     ecology,
+    kriging,
     multivariate,
     nimble_names,
     observables,

@@ -1,22 +1,20 @@
-"""GeoBUGS's spatial priors. The conditional autoregressive (CAR) ones have a term for each pair of neighbours."""
+"""GeoBUGS's conditional autoregressive (CAR) priors, which have a term for each pair of neighbours."""
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
-from functools import wraps
 from typing import Any
 
 import numpy as np
 
-from ..expr import Expr, const, exp, log, log1p, minimum, sqrt, where
+from ..expr import Expr, const, log, log1p, sqrt
 from ..plates.tensor import Tensor
-from .declare import POSITIVE, VECTOR, Domain, Formula, Rule, distribution, function
+from .declare import POSITIVE, VECTOR, Rule, distribution, function
 from .maps import Map, read_map
-from .matrices import inverse, logdet
-from .multivariate import POSITIVE_DEFINITE, ZERO_SUM, Terms, normal_terms, random_gaps
+from .matrices import logdet
+from .multivariate import POSITIVE_DEFINITE, ZERO_SUM, Terms
 from .shapes import same_length, square
-from .special import LOG_2, LOG_SQRT_2PI, acos
+from .special import LOG_2, LOG_SQRT_2PI
 
 _MAP: dict[str, Any] = {"adj": VECTOR, "weights": VECTOR, "num": VECTOR, "winbugs": True}
 
@@ -124,53 +122,3 @@ def car_proper(x: Tensor, mu: Tensor, C: Tensor, adj: Tensor, num: Tensor, M: Te
         -0.5 * tau * (z * z),
         tau * gamma * x.literal(weights) * (z[first] * z[second]),
     )
-
-
-def _kriging(name: str, **domains: Domain) -> Formula:
-    """Declare a Gaussian process from its correlation, a function of the distances and then the parameters."""
-
-    def declare(correlation: Formula) -> Any:
-        def matrix(mu: Tensor, x: Tensor, y: Tensor, *rest: Expr) -> Tensor:
-            east, north = (z.flattened()[:, None] - z.flattened()[None, :] for z in (x, y))
-            return correlation(sqrt(east * east + north * north), mu, x, y, *rest).stored()
-
-        @wraps(correlation)
-        def log_density(value: Tensor, mu: Tensor, x: Tensor, y: Tensor, tau: Expr, *rest: Expr) -> Terms:
-            r = matrix(mu, x, y, tau, *rest)
-            return normal_terms(value - mu.flattened(), inverse(r) * tau, mu.length * log(tau) - logdet(r))
-
-        def relations(mu: Tensor, x: Tensor, y: Tensor, *_: Expr) -> list[Rule]:
-            same_length(mu=mu, x=x, y=y)
-            if not (x.expr.constant and y.expr.constant):
-                return []
-            points = np.column_stack([x.numbers().ravel(), y.numbers().ravel()])
-            return [(const(len(np.unique(points, axis=0)) == len(points)), "no two points may be at the same place")]
-
-        return distribution(
-            name,
-            support=VECTOR,
-            **dict.fromkeys(("mu", "x", "y"), VECTOR) | domains,
-            tau=POSITIVE,
-            relations=relations,
-            typical=lambda mu, *_: mu.flattened(),
-            draw=lambda mu, x, y, tau, *rest: mu.flattened() + random_gaps(matrix(mu, x, y, tau, *rest)) / sqrt(tau),
-            normal=lambda mu, x, y, tau, *rest: (mu, matrix(mu, x, y, tau, *rest) / tau, True),
-            winbugs=True,
-        )(log_density)
-
-    return declare
-
-
-@_kriging("spatial.exp", phi=POSITIVE, kappa=Domain("above 0 and at most 2", 0.0, 2.0, open_below=True))
-def powered_exponential(d: Tensor, mu: Tensor, x: Tensor, y: Tensor, tau: Expr, phi: Expr, kappa: Expr) -> Tensor:
-    """Normal at the points (`x`, `y`), with variance `1 / tau` and correlation `exp(-(phi * distance)^kappa)`."""
-    scaled = phi * where(d > 0.0, d, 1.0)
-    return where(d > 0.0, exp(-(scaled**kappa if kappa.constant else exp(kappa * log(scaled)))), 1.0)
-
-
-@_kriging("spatial.disc", alpha=POSITIVE)
-def disc(d: Tensor, mu: Tensor, x: Tensor, y: Tensor, tau: Expr, alpha: Expr) -> Tensor:
-    """As `spatial.exp`, but the correlation is the overlap of two discs of diameter `alpha`."""
-    near = d < alpha
-    r = where(near, minimum(d / alpha, 1.0), 0.0)
-    return where(near, 2.0 / math.pi * (acos(r) - r * sqrt(1.0 - r * r)), 0.0)

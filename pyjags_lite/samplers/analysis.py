@@ -106,7 +106,7 @@ class Analysis:
     @cached_property
     def modes(self) -> Modes | None:
         """What a search finds, where a gradient covers the whole posterior and Gibbs sampling is not the favourite."""
-        if any(x.size >= options.UNRIVALLED_FIELD for x in self.dense_normals):
+        if any(x.size * x.vectors >= options.UNRIVALLED_FIELD for x in self.dense_normals):
             return None  # each gradient would cost a factorisation
         left_out = self.summed_out or self.effects
         plates = without(self.smooth, self.space.marks(*(x.addresses for x in [left_out] if x)))

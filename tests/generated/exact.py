@@ -24,6 +24,7 @@ from pyjags_lite.posterior.density import Posterior
 from pyjags_lite.posterior.passes import posterior_of
 from pyjags_lite.samplers.analysis import Analysis
 from pyjags_lite.samplers.collapsed.update import Collapsed
+from pyjags_lite.samplers.dense.update import DenseField
 from pyjags_lite.samplers.discrete.joint_enumeration import Table
 from pyjags_lite.samplers.discrete.labels import LabelProposals
 from pyjags_lite.samplers.discrete.marginalise import SummedOut
@@ -31,6 +32,7 @@ from pyjags_lite.samplers.discrete.totals import Prediction
 from pyjags_lite.samplers.exact.conjugate import Conjugate
 from pyjags_lite.samplers.exact.effects import ConjugateEffects
 from pyjags_lite.samplers.exact.gaussian import GaussianBlock
+from pyjags_lite.samplers.factors.moves import FactorMoves
 from pyjags_lite.samplers.fields.update import FieldUpdate
 from pyjags_lite.samplers.hmc.update import HMCUpdate
 from pyjags_lite.samplers.single_site import directions as lines
@@ -40,6 +42,7 @@ from pyjags_lite.samplers.strategies import candidates
 from pyjags_lite.samplers.switches.update import Switches
 from pyjags_lite.syntax import parse
 
+from .exact_dense import check_dense_field, check_factor_moves
 from .fields import check_field
 from .pointwise import check_pointwise
 from .reference import Reference
@@ -469,16 +472,20 @@ class Checker:
         self.check_ranges()
         for update in _updates(self.plain, "baseline"):
             self.check_baseline(update, self.plain)
-        checks = {Conjugate: self.check_conjugate, GaussianBlock: self.check_normal_block, SummedOut: self.check_redraw,
+        self.check_updates()
+        return self.done
+
+    def check_updates(self, sampler="auto"):
+        checks = {DenseField: partial(check_dense_field, self), FactorMoves: partial(check_factor_moves, self),
+                  Conjugate: self.check_conjugate, GaussianBlock: self.check_normal_block, SummedOut: self.check_redraw,
                   Table: self.check_redraw, Collapsed: self.check_collapsed,
                   FieldUpdate: lambda update: check_field(self, update),
                   LabelProposals: self.check_label_proposals, Prediction: self.check_prediction,
                   HMCUpdate: self.check_joint, ConjugateEffects: lambda update: self._drawn(update, self.rng),
                   SingleSite: lambda update: self.check_baseline(update, self.fast)}  # fmt: skip
-        for update in _updates(self.fast, "auto"):
+        for update in _updates(self.fast, sampler):
             if not isinstance(update, Switches):  # which has no density to compare, and Geweke's test instead
                 checks[type(update)](update)
-        return self.done
 
 
 def methods(text, data, sampler="auto"):

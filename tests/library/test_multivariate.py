@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from library.bench import MODES, Bench, call, log_density
 from numpy.testing import assert_allclose
-from scipy import integrate, linalg, stats
+from scipy import integrate, linalg, special, stats
 
 from pyjags_lite.library import DISTRIBUTIONS, ShapeError, find_function
 from pyjags_lite.plates.tensor import Tensor
@@ -36,6 +36,8 @@ EXPONENTIAL, DISC = (
     np.exp(-((0.4 * DISTANCE) ** 1.5)),
     2 / np.pi * (np.arccos(OVERLAP) - OVERLAP * np.sqrt(1 - OVERLAP**2)),
 )
+APART = 0.4 * DISTANCE + np.eye(3)
+MATERN = np.where(DISTANCE > 0, 2 * (APART / 2) ** 1.2 * special.kv(1.2, APART) / special.gamma(1.2), 1)
 STEPS = np.diff(np.eye(4), axis=0)
 
 
@@ -87,6 +89,7 @@ DENSITIES = {
     ),
     "spatial.exp": (POINT, (MU, EAST, NORTH, 2.5, 0.4, 1.5), normal(POINT, MU, EXPONENTIAL / 2.5)),
     "spatial.disc": (POINT, (MU, EAST, NORTH, 2.5, 3), normal(POINT, MU, DISC / 2.5)),
+    "spatial.matern": (POINT, (MU, EAST, NORTH, 2.5, 0.4, 1.2), normal(POINT, MU, MATERN / 2.5)),
 }
 SHARES, MIX, SCALE = np.array([1, 0, 3, 4]) / 8, np.array([2, 0, 0.5, 4]) / 6.5, linalg.inv(A)
 MOMENTS = {
@@ -103,6 +106,7 @@ MOMENTS = {
     "dsample": (CHANCES @ SUBSETS, np.cov(SUBSETS.T, aweights=CHANCES, ddof=0)),
     "spatial.exp": (MU, EXPONENTIAL / 2.5),
     "spatial.disc": (MU, DISC / 2.5),
+    "spatial.matern": (MU, MATERN / 2.5),
 }
 
 
@@ -121,7 +125,8 @@ def _draws(name, values, mode="machine"):
 
 def test_the_tables_are_complete():
     assert {d.name for d in DISTRIBUTIONS.values() if d.support.rank and "len" not in d.parameters} - {
-        "dlkj_corr_cholesky"
+        "dlkj_corr_cholesky",
+        "spatial.pred",
     } == DENSITIES.keys()  # the rest are in test_histories.py and tests/graph
     assert {name for name in DENSITIES if DISTRIBUTIONS[name].draw} - MOMENTS.keys() == {"dscaled.wishart", "dinvwish"}
 

@@ -91,6 +91,12 @@ def _normal_mixture(points: np.ndarray, parts: int, distinct: int) -> tuple[Any,
     return np.log(likelihood).mean(), totals, means, factors
 
 
+def log_densities(s: Mixture, points: np.ndarray) -> np.ndarray:
+    """The logs of what `density` gives."""
+    squares = np.square((points - s.centres[:, None]) @ s.inverses.transpose(0, 2, 1)).sum(axis=2)
+    return np.log(s.peaks @ (1.0 + squares / (2 * _POWER - s.dimensions)) ** -_POWER)
+
+
 def density(s: Mixture, point: Array) -> Value:
     """Staged: up to a constant factor."""
     total = Variable(0.0)

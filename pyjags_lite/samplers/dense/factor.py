@@ -10,7 +10,7 @@ from ...kernels.emit import Kernel
 from ...library.matrices import log_diagonal
 from ...library.normals import FLOPS_A_CYCLE, whiten
 from ...native.builder import Array, Value, Variable, loop, return_if, select
-from ...native.driver import Driver, Floats
+from ...native.driver import Driver, Floats, Function, Number
 from ...native.external import blas, lapack
 from ...native.jit import STATE
 from ...plates.steps import Stage
@@ -23,14 +23,17 @@ class Matrix:
 
     def __init__(self, posterior: Posterior, normal: DenseNormal, columns: int) -> None:
         space, fuser, self.normal = posterior.space, posterior.fuser, normal
-        self.size, self.vectors, self.covariance = normal.size, normal.vectors, normal.covariance
+        self.size: Number = normal.size
+        self.vectors: Number = normal.vectors
+        self.covariance: Number = normal.covariance
         self.length = self.size * self.vectors
         counts = self.size * (self.size + 1) // 2, self.length, self.length, self.length * columns + 1
         cells = [space.allocate(count) for count in counts]
         self.triangle, self.gaps, self.weights, self.jacobian = (int(x[0]) for x in cells)
         stages = fuser.inlined(Stage.storing(cells[0], normal.triangle))
         kernel = Kernel(fuser.arrange(stages, normal.symmetry(fuser)))
-        self.fill, self.fill_cost = kernel.call, kernel.cost
+        self.fill: Function = kernel.call
+        self.fill_cost = kernel.cost
         self.parts = fuser.inline(normal.gaps, self.length)
 
 

@@ -15,7 +15,7 @@ from ...kernels.emit import Kernel
 from ...kernels.gradient import reaches
 from ...library import DISTRIBUTIONS
 from ...native.builder import Value, loop
-from ...native.driver import Driver, Number
+from ...native.driver import Driver, Floats, Function, Integers, Number
 from ...native.external import blas, random
 from ...native.jit import STATE
 from ...plates.steps import Stage, addresses_of, touching
@@ -59,10 +59,14 @@ class Redraw:
     """One chain's draw of an integrated field, from the factors of its `prior` and of its `observations`."""
 
     def __init__(self, field: IntegratedField, prior: Factor, observations: Factor) -> None:
-        self.prior, self.observations, self.addresses, self.site = prior, observations, field.addresses, field.site
+        self.prior, self.observations = prior, observations
+        self.addresses: Integers = field.addresses
+        self.site: Integers = field.site
         kernel, (self.mean, self.slope, self.residual, self.noise) = field.columns
-        self.columns, self.cost = kernel.call, kernel.cost + 1.5 * len(self.site) ** 2 + 60.0 * len(self.site)
-        self.draw, self.pull = np.zeros((2, len(self.addresses)))
+        self.columns: Function = kernel.call
+        self.cost = kernel.cost + 1.5 * len(self.site) ** 2 + 60.0 * len(self.site)
+        self.draw: Floats = np.zeros(len(self.addresses))
+        self.pull: Floats = np.zeros(len(self.addresses))
         self.call = _redraw(self)
 
 

@@ -45,14 +45,18 @@ class Laplace:
         self.centres: Floats = np.zeros(2 * n)
         self.roots: Floats = np.zeros(2 * n * n)
         factors, checks = [Factor(x, n) for x in field.matrices], [Factor(x, 0) for x in field.left_out]
-        self.factorisers, self.weighers, self.adders = (
-            Calls(map(driver, factors)) for driver in (factorise, weigh, add_precision)
-        )
-        self.checks = Calls(map(factorise, checks))
-        self.redraws = Calls(Redraw(field.integrated, x, factors[0]).call for x in checks if field.integrated)
-        (density, self.gradient), (curvature, self.hessian) = field.density, field.curvature
-        self.density, self.curvature, self.gaps = density.call, curvature.call, field.gaps.call
-        self.constrain, self.jacobian = field.coordinates.constrain.call, field.jacobian.call
+        self.factorisers: Function = Calls(map(factorise, factors))
+        self.weighers: Function = Calls(map(weigh, factors))
+        self.adders: Function = Calls(map(add_precision, factors))
+        self.checks: Function = Calls(map(factorise, checks))
+        self.redraws: Function = Calls(Redraw(field.integrated, x, factors[0]).call for x in checks if field.integrated)
+        (density, gradient), (curvature, self.hessian) = field.density, field.curvature
+        self.gradient: Integers = gradient
+        self.density: Function = density.call
+        self.curvature: Function = curvature.call
+        self.gaps: Function = field.gaps.call
+        self.constrain: Function = field.coordinates.constrain.call
+        self.jacobian: Function = field.jacobian.call
         squares = n * n + sum(x.size * x.length for x in field.matrices)
         self.evaluation_cost: Number = 1000.0 + density.cost + field.gaps.cost + 0.6 * squares
         own = curvature.cost + self.evaluation_cost + n * n + n**3 / 3 / FLOPS_A_CYCLE
@@ -96,22 +100,19 @@ def _prepare(s: Laplace, side: Value) -> Value:
     s.curvature()
     with s.adders.each() as add:
         add(side, s.hessian)
-    root, centre, ridge, volume = (
-        on_side(s.roots, side, n * n),
-        on_side(s.centres, side, n),
-        Variable(0.0),
-        Variable(0.0),
-    )
+    root, centre = on_side(s.roots, side, n * n), on_side(s.centres, side, n)
+    ridge, volume = Variable(0.0), Variable(0.0)
     # A poor expansion must only slow the chain, never rule a point out.
     with loop(_RIDGES):
-        lapack("dlacpy", "L", n, n, STATE + s.hessian, n, root, n)
+        blas("dcopy", n * n, STATE + s.hessian, 1, root, 1)
         with loop(n) as i:
             root[i * (n + 1)] += ridge.value * (abs(root[i * (n + 1)]) + ridge.value)
         volume.value = select(lapack("dpotrf", "L", n, root, n) == 0, log_diagonal(root, n), math.nan)
         leave_if(abs(volume.value) < math.inf)
         ridge.value = 10.0 * ridge.value + 1e-6
     with when(~(abs(volume.value) < math.inf)):
-        lapack("dlaset", "L", n, n, 0.0, 1.0, root, n)
+        with loop(n * n) as k:
+            root[k] = select(k % (n + 1) == 0, 1.0, 0.0)
         volume.value = 0.0
     _solve(s, side, "N", s.slope)
     _solve(s, side, "T", s.slope)

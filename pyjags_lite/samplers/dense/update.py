@@ -20,6 +20,7 @@ from ...plates.steps import VALUE
 from .. import options
 from ..collapsed import mixture
 from ..update import Mover, Update, accepts
+from . import surrogate
 from .field import Field
 from .laplace import Laplace
 
@@ -34,8 +35,8 @@ class Progress(Record):
     log_density: Number  # the other part
     log_step: Number
     log_stride: Number  # of the random walk, relative to the mixture's own
-    independent_share: Number = 0.1
-    proposed: Number  # independent proposals since the mixture was fitted
+    independent_share: Number = 0.2  # of proposals by the surrogate; the others are a random walk
+    proposed: Number  # proposals by the surrogate since the mixture was fitted
     accepted: Number
     windows: Number
     points: Number
@@ -67,9 +68,10 @@ class FieldMover(Mover):
         self.unconstrain: Function = field.coordinates.unconstrain.call
         self.free: Integers = self._transform.free[: self._transform.size]
         self.unknowns: Integers = update.addresses
-        self.mixture, self.progress = mixture.Mixture(len(self.free)), Progress()
+        self.surrogate, self.progress = surrogate.Surrogate(len(self.free)), Progress()
+        self.mixture = self.surrogate.mixture
         self.position: Floats = np.zeros(len(self.free))
-        self.points: Floats = np.zeros((_KEPT_POINTS, len(self.free)))
+        self.points: Floats = np.zeros((_KEPT_POINTS, 2 * len(self.free) + 1))  # a draw, a proposal, and its height
         self.backup: Floats = np.zeros(len(self.unknowns))
         self.start: Floats = np.zeros(field.size)
         self.momentum: Floats = np.zeros(field.size)
@@ -78,7 +80,7 @@ class FieldMover(Mover):
         self.locate: Function = _locate(self)
         own = {"progress": self.progress.cells, "position": self.position, "points": self.points}
         own |= {"invalid": self.invalid, "reference": self.laplace.reference, "z": self.laplace.z}
-        super().__init__(_move(self), **self.mixture.arrays, **own)
+        super().__init__(_move(self), **self.surrogate.arrays, **own)
 
     @property
     def window(self) -> int | None:
@@ -100,8 +102,11 @@ class FieldMover(Mover):
         now, tuning = self.progress, self.window
         now.windows += 1
         # The first draws are still on their way to the typical set.
-        points = self.points[int(now.points) // 4 * (now.points < _KEPT_POINTS) : int(now.points)]
-        if self.mixture.fit(points):
+        tried, size = self.points[: int(now.points)], len(self.free)
+        points = tried[len(tried) // 4 * (len(tried) < _KEPT_POINTS) :, :size]
+        # The heights of the first windows rest on an expansion about a point far from here.
+        tried = tried[sum(options.FIELD_WINDOWS[:2]) * (len(tried) < _KEPT_POINTS) :]
+        if self.surrogate.fit(points, tried[:, size:-1], tried[:, -1]):
             rate = (now.accepted + 1) / (now.proposed + 4)
             now.independent_share, now.proposed, now.accepted = np.clip(3 * rate, 0.3, 0.9), 0, 0
         elif tuning:
@@ -169,19 +174,26 @@ def _locate(s: FieldMover) -> None:
 def _propose(s: FieldMover, tuning: Value) -> Value:
     """Staged: a Metropolis move of the coordinates above the field. Returns its cycles."""
     point, now, independent = STATE + s.free[0], s.progress, uniform() < s.progress.independent_share
+    odds = Variable(0.0)
     with when(independent):
-        mixture.draw(s.mixture, point)
+        scatter(s.position, s.free)
+        odds.value = surrogate.explore(s.surrogate, point)
     with when(~independent):
         mixture.walk(s.mixture, point, s.position)
         with loop(s.free.size) as k:
             point[k] = s.position[k] + elementary.exp(now.log_stride) * (point[k] - s.position[k])
-    odds = select(independent, mixture.density(s.mixture, s.position) / mixture.density(s.mixture, point), 1.0)
     gather(s.backup, s.unknowns)
     spare = 1 - cast(now.side, "i")
     normalising = s.laplace.prepare(spare)
+    row = s.points + cast(now.points, "i") % _KEPT_POINTS * (2 * s.free.size + 1)
+    with when(tuning != 0):
+        gather(row + s.free.size, s.free)
+        with loop(s.laplace.size) as k:
+            STATE[s.laplace.block[k]] = s.laplace.centres[spare * s.laplace.size + k]
+        row[2 * s.free.size] = normalising + s.laplace.at_values(spare, VALUE)  # Laplace's marginal
     log_density = s.laplace.evaluate(spare)
     s.invalid[0] += normalising != normalising
-    passed = accepts(normalising + log_density - now.normalising - now.log_density + elementary.log(odds))
+    passed = accepts(normalising + log_density - now.normalising - now.log_density + odds.value)
     accepted = Variable(passed)
     with when(passed), s.laplace.checks.each() as check:
         accepted.value &= abs(check(spare)) < math.inf
@@ -196,9 +208,10 @@ def _propose(s: FieldMover, tuning: Value) -> Value:
         change = select(independent, 0.0, select(accepted.value, 0.65, -0.35)) / intrinsic("sqrt", 4.0 + now.points)
         now.log_stride = smaller(now.log_stride + change, 1.0)
         with loop(s.free.size) as k:
-            s.points[cast(now.points, "i") % _KEPT_POINTS * s.free.size + k] = s.position[k]
+            row[k] = s.position[k]
         now.points += 1.0
-    return s.laplace.preparation_cost + s.laplace.evaluation_cost + select(passed, s.laplace.check_cost, 0.0)
+    cycles = s.laplace.preparation_cost + s.laplace.evaluation_cost + select(independent, s.surrogate.cost, 0.0)
+    return cycles + select(passed, s.laplace.check_cost, 0.0)
 
 
 def _turn(s: FieldMover, tuning: Value) -> Value:

@@ -15,16 +15,17 @@ import numpy as np
 from ...graph.nodes import Nodes
 from ...native import elementary
 from ...native.builder import Value, Variable, cast, intrinsic, loop, select, smaller, when
-from ...native.driver import Driver, Floats, Integers, Number
+from ...native.driver import Driver, Floats, Function, Integers, Number
 from ...native.external import libm, random, uniform
 from ...native.jit import STATE
 from ...posterior.density import Posterior, unknowns_of
 from ..update import Mover, Update, accepts
 from .products import Product, factor_labels, products
 
-FLIP, SCALE, SHIFT, SHEAR, TURN = range(5)
+KINDS = ("flip", "scale", "shift", "shear", "turn")
+FLIP, SCALE, SHIFT, SHEAR, TURN = range(len(KINDS))
 _MOST_FACTORS = 12  # the moves of pairs grow as the square
-_MOVES_A_SWEEP = 16
+_MOVES_A_SWEEP = 8
 _ACCEPTANCE = 0.4
 
 
@@ -63,8 +64,10 @@ class FactorMover(Mover):
         self.widths: Floats = np.full(len(self.kinds), 2.0 / math.sqrt(parts[0].shape[1]))
         self.tuned: Floats = np.zeros(len(self.kinds))
         self.amount: Floats = np.zeros(1)
-        self.density, self.cost = kernel.call, kernel.cost + 12.0 * len(self.first) / len(self.kinds)
-        self.apply, self.undo = _apply(self), _undo(self)
+        self.density: Function = kernel.call
+        self.cost = kernel.cost + 12.0 * len(self.first) / len(self.kinds)
+        self.apply: Function = _apply(self)
+        self.undo: Function = _undo(self)
         super().__init__(_sweep(self), widths=self.widths, tuned=self.tuned)
 
 
@@ -126,10 +129,10 @@ def _matching(parts: list[tuple[np.ndarray, np.ndarray]], changed: np.ndarray, r
 def factor_moves(posterior: Posterior, plates: list[Nodes]) -> FactorMoves | None:
     """The moves of whatever factors these continuous plates make up."""
     space = posterior.space
-    found = products(posterior, space.marks(unknowns_of(x for x in plates if not x.distribution.support.structure)))
-    if not found:
+    free = unknowns_of(x for x in plates if not x.distribution.support.structure)
+    if not (found := products(posterior, space.marks(free))):
         return None
-    movable = space.marks(unknowns_of(x for x in plates if not x.distribution.support.structure))
+    movable = space.marks(free)  # the search may have added cells
     label, is_score = factor_labels(found, movable), space.marks(*(x.scores for x in found))
     members = [label == k for k in np.unique(label[label >= 0])[: _MOST_FACTORS + 1]]
     if not 0 < len(members) <= _MOST_FACTORS:

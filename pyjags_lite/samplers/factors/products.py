@@ -40,7 +40,7 @@ def products(posterior: Posterior, movable: np.ndarray) -> list[Product]:
     found: dict[tuple[int, int, int], Product] = {}
     for stage in [*(x for x in posterior.stored if isinstance(x, Stage)), *(x.stage for x in posterior.terms)]:
         nodes, intercepts = walk([stage.outputs[0].value], lambda x: x.varies), dict[Expr, np.ndarray]()
-        pairs = {}
+        pairs: dict[Expr, list[tuple[np.ndarray, ...]]] = {}
         for node in nodes:
             if node.op in ("mul", "times") and all(x.varies and not x.constant for x in node.args):
                 sides = [x for x in factors(node)[1] if x.varies]
@@ -49,10 +49,10 @@ def products(posterior: Posterior, movable: np.ndarray) -> list[Product]:
         for node in nodes if any(pairs.values()) else ():
             if node.op in ("add", "sub") and (columns := _columns(node, movable)):
                 intercepts |= dict.fromkeys(linear(node), min(columns, key=_distinct))
-        for node, a, b in ((node, *pair) for node, each in pairs.items() for pair in each):
-            scores, loadings = sorted((a, b), key=_distinct, reverse=True)
-            if _distinct(loadings) >= _FEWEST and _distinct(scores) <= stage.rows / 2:
-                found[id(stage), id(scores), id(loadings)] = Product(stage, scores, loadings, intercepts.get(node))
+        for node, each in pairs.items():
+            for scores, loadings in (sorted(pair, key=_distinct, reverse=True) for pair in each):
+                if _distinct(loadings) >= _FEWEST and _distinct(scores) <= stage.rows / 2:
+                    found[id(stage), id(scores), id(loadings)] = Product(stage, scores, loadings, intercepts.get(node))
     return list(found.values())
 
 

@@ -1,0 +1,85 @@
+"""Exact checks of the updates for dense fields and for factors, against the density as written."""
+
+import numpy as np
+
+from pyjags_lite.samplers.factors import moves
+
+
+def _slopes(function, point, step):
+    return np.array([function(point + x) - function(point - x) for x in step * np.eye(len(point))]) / (2 * step)
+
+
+def _quadratic(checker, state, cells):
+    """The height, gradient and precision of a density that is quadratic in some cells, from its differences."""
+    here, steps = state[cells], np.eye(len(cells))
+    ahead, behind = (checker._over(state, cells, here + sign * steps) for sign in (1, -1))
+    pairs = checker._over(state, cells, (here + steps[:, None] + steps).reshape(-1, len(cells))).reshape(steps.shape)
+    height = checker._over(state, cells, [here])[0]
+    return height, (ahead - behind) / 2, ahead[:, None] + ahead - height - pairs
+
+
+def check_dense_field(checker, update):
+    """The density of the coordinates and z is the written one, with any field integrated out, times the Jacobian."""
+    field, mover, _ = update.field, update.mover(), checker._compiled_density
+    laplace, moved, count = mover.laplace, np.concatenate([field.above, field.block]), len(mover.free)
+    state = checker.fresh(checker.truth)
+    laplace.reference[:] = state[field.block] + 0.1 * checker.rng.normal(size=field.size)
+    mover.locate(state)
+    start = np.concatenate([mover.position, laplace.z])
+
+    def claimed(point):
+        state[mover.free], laplace.z[:] = point[:count], point[count:]
+        return mover.refactorise(state, None, 0) + laplace.evaluate(state, None, 0)
+
+    def values(point):
+        claimed(point)
+        return state[moved]
+
+    def written(point):
+        jacobian = np.linalg.slogdet(_slopes(values, point, 1e-6))[1]
+        claimed(point)
+        if not field.integrated:
+            return checker.density(state) + jacobian
+        height, slope, precision = _quadratic(checker, state, field.integrated.addresses)
+        return height + slope @ np.linalg.solve(precision, slope) / 2 - np.linalg.slogdet(precision)[1] / 2 + jacobian
+
+    np.testing.assert_allclose(values(start), checker.truth[moved], 1e-7, 1e-9, err_msg="inverse map")
+    for size in (0.05, 0.4):
+        point = start + size * checker.rng.normal(size=len(start))
+        np.testing.assert_allclose(claimed(point) - claimed(start), written(point) - written(start), 1e-5, 1e-5)
+    expected = _slopes(claimed, point, 1e-5)[count:]
+    claimed(point)
+    np.testing.assert_allclose(laplace.slope, expected, 1e-4, 1e-4, err_msg="gradient")
+    checker.done["whitened field"] += 1
+    if field.integrated:
+        cells, draws = field.integrated.addresses, []
+        _, slope, precision = _quadratic(checker, state, cells)
+        centre, redraw = state[cells] + np.linalg.solve(precision, slope), laplace.redraws._calls[0]
+        for _ in range(4000):
+            redraw(state, checker.rng, 0)
+            draws.append(state[cells])
+        white = (draws - centre) @ np.linalg.cholesky(precision)
+        moments = np.vstack([white.mean(axis=0), white.T @ white / len(white) - np.eye(len(cells))])
+        assert abs(moments).max() < 6 * np.sqrt(2 / len(white)), "the field's redraw has wrong moments"
+        checker.done["integrated field"] += 1
+
+
+def check_factor_moves(checker, update):
+    """Each move is undone by the opposite amount, and has the Jacobian that it claims."""
+    mover, cells = update.mover(), checker.fast.unknowns
+    state, here = checker.fresh(checker.truth), checker.truth[cells]
+    for k, move in enumerate(update.moves):
+
+        def moved(point, amount=0.01, k=k):
+            state[cells], mover.amount[0] = point, amount
+            return mover.apply(state, None, k), state[cells]
+
+        claimed, there = moved(here)
+        assert (there != here).any()
+        mover.undo(state, None, k)
+        assert (state[cells] == here).all()
+        np.testing.assert_allclose(moved(there, -0.01)[1], here, 1e-12, 1e-12)
+        matrix = _slopes(lambda point, moved=moved: moved(point)[1], here, 1e-4)
+        if claimed > -np.inf:
+            np.testing.assert_allclose(claimed, np.linalg.slogdet(matrix)[1], atol=1e-7)
+        checker.done["factor " + moves.KINDS[move.kind]] += 1
