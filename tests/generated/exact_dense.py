@@ -50,7 +50,7 @@ def check_dense_field(checker, update):
     expected = _slopes(claimed, point, 1e-5)[count:]
     claimed(point)
     np.testing.assert_allclose(laplace.slope, expected, 1e-4, 1e-4, err_msg="gradient")
-    checker.done["whitened field"] += 1
+    checker.done["whitened dense field"] += 1
     if field.integrated:
         cells, draws = field.integrated.addresses, []
         _, slope, precision = _quadratic(checker, state, cells)

@@ -25,9 +25,9 @@ FIELD = KERNEL + "; f[1:N] ~ dmnorm(m, inverse(K))"
 COUNTS = "; a ~ dnorm(0, 4); for (i in 1:N) { y[i] ~ dpois(exp(a + 0.5 * f[i])) }"
 NORMAL = "; t ~ dgamma(4, 2); for (i in 1:8) { y[i] ~ dnorm(b + s * f[site[i]], t * i) }"
 FIELDS = {
-    "counts": (FIELD + COUNTS, "whitened field"),
+    "counts": (FIELD + COUNTS, "whitened dense field"),
     "normal data": (FIELD + NORMAL, "integrated field"),
-    "a scaled precision": ("t ~ dgamma(4, 2); f[1:N] ~ dmnorm(zero, t * Q)" + COUNTS, "whitened field"),
+    "a scaled precision": ("t ~ dgamma(4, 2); f[1:N] ~ dmnorm(zero, t * Q)" + COUNTS, "whitened dense field"),
     "a scaled inverse, by another name": (
         KERNEL + "; P[1:N, 1:N] <- 2 * r * inverse(K); f[1:N] ~ dmnorm(m, P)" + NORMAL,
         "integrated field",
@@ -36,12 +36,12 @@ FIELDS = {
         KERNEL
         + """; for (k in 1:2) { f[k, 1:N] ~ dmnorm.vcov(m, K) }
         for (i in 1:N) { y[i] ~ dt(f[1, i] + x[i] * f[2, i], 4, 3) }""",
-        "whitened field",
+        "whitened dense field",
     ),
-    "observed": (KERNEL + "; for (k in 1:2) { y[k, 1:N] ~ dmnorm.vcov(m, K) }", "whitened field"),
+    "observed": (KERNEL + "; for (k in 1:2) { y[k, 1:N] ~ dmnorm.vcov(m, K) }", "whitened dense field"),
     "beside switches": (
         FIELD + "; for (i in 1:N) { z[i] ~ dbern(ilogit(f[i])); y[i] ~ dbin(0.1 + 0.6 * z[i], 3) }",
-        "whitened field",
+        "whitened dense field",
     ),
 }
 
@@ -89,13 +89,13 @@ NEAR_MISSES = {
 def test_a_field_is_integrated_out_only_under_plain_normal_data(name, unrivalled):
     checker = checker_of(FIELD + NEAR_MISSES[name])
     checker.check_updates()
-    assert checker.done["whitened field"] and not checker.done["integrated field"]
+    assert checker.done["whitened dense field"] and not checker.done["integrated field"]
 
 
 @pytest.mark.parametrize("child", ["step(f[i]) + f[i]", "f[i] + max(sort(f))"])
 def test_a_field_with_no_second_derivatives_is_declined(child):
     case = checker_of(FIELD + f"; for (i in 1:N) {{ y[i] ~ dnorm({child}, 1) }}").case
-    assert "whitened field" not in methods(case.text, case.data)["f"]
+    assert "whitened dense field" not in methods(case.text, case.data)["f"]
 
 
 def test_a_covariance_must_be_definite_without_the_noise(unrivalled):
@@ -127,7 +127,7 @@ HEAVY, BINARY = "dt(f[1] + f[2] * f[3], 1, 5)", "dbern(ilogit(f[1] + f[2] * f[3]
 
 @pytest.mark.parametrize("law", [HEAVY, pytest.param(BINARY, marks=pytest.mark.slow)], ids=["alone", "beside another"])
 def test_a_field_keeps_the_joint_distribution(law, small_fields):
-    assert "whitened field" in methods(*with_idle_children(SMALL + law, CONSTANTS, ["y"]))["f"]
+    assert "whitened dense field" in methods(*with_idle_children(SMALL + law, CONSTANTS, ["y"]))["f"]
     assert in_succession(SMALL + law, CONSTANTS, ["y"], "auto") < LIMIT
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -60,15 +59,6 @@ class Mixture:
         weights, means, factors = weights[each] / np.bincount(each)[each], means[each], factors[each]
         self.place(weights, np.vstack([centre + means @ whole.T, centre]), np.vstack([whole @ factors, whole[None]]))
         return True
-
-
-def widths(fall: Callable[[np.ndarray], float], curved: np.ndarray) -> np.ndarray:
-    """Along each coordinate, a step over which a log density, given its `fall`, curves as a normal's does in one sd."""
-    found = np.where(curved, 1.0, 2.0**20)
-    for k, axis in enumerate(np.eye(len(found))):
-        while found[k] > 1e-12 and not fall(found[k] * axis) + fall(-found[k] * axis) < 2.0:
-            found[k] /= 2
-    return found
 
 
 def _normal_mixture(points: np.ndarray, parts: int, distinct: int) -> tuple[Any, ...]:

@@ -30,16 +30,17 @@ class Limits(Record):
 class Surrogate:
     """A cubic radial spline with a linear trend, in coordinates that whiten the points. `fit` rewrites the `arrays`."""
 
-    def __init__(self, size: int) -> None:
-        self.size, self.mixture, self.limits = size, mixture.Mixture(size), Limits()
+    def __init__(self, proposals: mixture.Mixture) -> None:
+        self.mixture, self.limits = proposals, Limits()
+        self.size = size = proposals.dimensions
         self.whitening: Floats = np.zeros((size, size + 1))  # with the shift in its last column
         self.knots: Floats = np.zeros((size, _KNOTS))
         self.weights: Floats = np.zeros(_KNOTS + size + 2)  # then the trend's slopes, its constant, and its curvature
         self.white: Floats = np.zeros(size)
         self.trial: Floats = np.zeros(size)
         self.cost = (_STEPS + 1) * (500.0 + 60.0 * size + _KNOTS * (1.0 + 0.2 * size))
-        own = {"limits": self.limits.cells, "whitening": self.whitening, "knots": self.knots, "weights": self.weights}
-        self.arrays = self.mixture.arrays | own
+        self.arrays = {name: getattr(self, name) for name in ("whitening", "knots", "weights")}
+        self.arrays["limits"] = self.limits.cells
 
     def fit(self, draws: np.ndarray, points: np.ndarray, heights: np.ndarray) -> bool:
         """Fit the mixture to a chain's draws, and the spline to log densities at points. False if they are too few."""

@@ -19,6 +19,7 @@ from ...native.jit import STATE
 from ...plates.steps import VALUE
 from .. import options
 from ..collapsed import mixture
+from ..collapsed.walker import Walker
 from ..update import Mover, Update, accepts
 from . import surrogate
 from .field import Field
@@ -45,7 +46,7 @@ class Progress(Record):
 class DenseField(Update):
     """`alone` promises that no other update changes what it reads."""
 
-    method = "whitened field"
+    method = "whitened dense field"
     reason = "a few unknowns decide a large normal matrix, which one factorisation serves"
 
     def __init__(self, field: Field, alone: bool) -> None:
@@ -64,13 +65,10 @@ class DenseField(Update):
 class FieldMover(Mover):
     def __init__(self, update: DenseField) -> None:
         field, self.alone = update.field, update.alone
-        self._transform, self.laplace = field.coordinates.transform, Laplace(field)
-        self.unconstrain: Function = field.coordinates.unconstrain.call
-        self.free: Integers = self._transform.free[: self._transform.size]
+        self.walker, self.laplace, self.progress = Walker(field.coordinates), Laplace(field), Progress()
+        self.free, self.position, self.mixture = self.walker.free, self.walker.position, self.walker.mixture
         self.unknowns: Integers = update.addresses
-        self.surrogate, self.progress = surrogate.Surrogate(len(self.free)), Progress()
-        self.mixture = self.surrogate.mixture
-        self.position: Floats = np.zeros(len(self.free))
+        self.surrogate = surrogate.Surrogate(self.mixture)
         self.points: Floats = np.zeros((_KEPT_POINTS, 2 * len(self.free) + 1))  # a draw, a proposal, and its height
         self.backup: Floats = np.zeros(len(self.unknowns))
         self.start: Floats = np.zeros(field.size)
@@ -80,7 +78,7 @@ class FieldMover(Mover):
         self.locate: Function = _locate(self)
         own = {"progress": self.progress.cells, "position": self.position, "points": self.points}
         own |= {"invalid": self.invalid, "reference": self.laplace.reference, "z": self.laplace.z}
-        super().__init__(_move(self), **self.surrogate.arrays, **own)
+        super().__init__(_move(self), **self.mixture.arrays, **self.surrogate.arrays, **own)
 
     @property
     def window(self) -> int | None:
@@ -93,9 +91,9 @@ class FieldMover(Mover):
 
     def enter(self, state: np.ndarray, rng: np.random.Generator) -> None:
         if not self.progress.windows:
-            self.unconstrain(state)
+            self.walker.unconstrain(state)
             self._expand(state, state[self.free], rng)
-            self.mixture.centre_on(self.position, self._widths(state.copy()))
+            self._centre(state.copy())
         self.locate(state)
 
     def learn(self, history: np.ndarray, state: np.ndarray, rng: np.random.Generator) -> None:
@@ -110,7 +108,7 @@ class FieldMover(Mover):
             rate = (now.accepted + 1) / (now.proposed + 4)
             now.independent_share, now.proposed, now.accepted = np.clip(3 * rate, 0.3, 0.9), 0, 0
         elif tuning:
-            self.mixture.centre_on(self.position, self._widths(state.copy()))
+            self._centre(state.copy())
         if tuning:
             self._expand(state, np.median(points, axis=0) if now.windows > 2 else self.position, rng)
         self.locate(state)
@@ -138,16 +136,12 @@ class FieldMover(Mover):
             if laplace.evaluate(trial := state.copy(), None, side) > self.progress.log_density:
                 state[laplace.block] = trial[laplace.block]
 
-    def _widths(self, state: np.ndarray) -> np.ndarray:
-        """Along each coordinate, about one standard deviation of the density with z held fixed."""
+    def _centre(self, state: np.ndarray) -> None:
+        """Propose around the position, as widely as suits the density with z held fixed."""
         self.locate(state)
-        spare, here = 1 - int(self.progress.side), self.progress.normalising + self.progress.log_density
-
-        def fall(offset: np.ndarray) -> float:
-            state[self.free] = self.position + offset
-            return here - self.laplace.prepare(state, None, spare) - self.laplace.evaluate(state, None, spare)
-
-        return mixture.widths(fall, self._transform.curved)
+        laplace, now = self.laplace, self.progress
+        self.walker.progress.log_density, spare = now.normalising + now.log_density, 1 - int(now.side)
+        self.walker.centre(lambda x: laplace.prepare(x, None, spare) + laplace.evaluate(x, None, spare), state)
 
 
 @Driver
@@ -163,7 +157,7 @@ def _locate(s: FieldMover) -> None:
     """Take up the unknowns as they stand."""
     now, side = s.progress, cast(s.progress.side, "i")
     gather(s.backup, s.unknowns)
-    s.unconstrain()
+    s.walker.unconstrain()
     gather(s.position, s.free)
     now.normalising = s.refactorise(side)
     scatter(s.backup, s.unknowns)
