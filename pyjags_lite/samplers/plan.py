@@ -22,13 +22,15 @@ class Candidate:
     """A plan that is built when first wanted.
 
     `least_cycles` is what an effective draw would cost at best. A `favourite` goes first. A `sole` one has no rival.
-    Once it leads with an effective draw in fewer cycles than `enough`, no further rival is tried.
+    Once it leads with an effective draw in fewer cycles than `enough`, no further rival is tried. One that
+    `crosses_modes` has only rivals that do too.
     """
 
     build: Callable[[], Plan]
     least_cycles: float = 0.0
     favourite: bool = False
     sole: bool = False
+    crosses_modes: bool = False
     enough: float = 0.0
 
     @cached_property

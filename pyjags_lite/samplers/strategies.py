@@ -20,7 +20,7 @@ from .hmc.strategies import (
     wide_windowed_sums,
     windowed_sums,
 )
-from .modes.strategy import mode_jumps
+from .modes.strategy import gibbs_with_mode_jumps, mode_jumps
 from .plan import Candidate
 from .tempering import tempering
 from .update import Declined
@@ -33,6 +33,7 @@ STRATEGIES: list[Callable[[Analysis], Candidate | Declined]] = [
     dense_field,
     hmc_beside_precisions,
     mode_jumps,
+    gibbs_with_mode_jumps,
     integrated_effects,
     windowed_sums,
     wide_windowed_sums,
@@ -52,6 +53,8 @@ def candidates(analysis: Analysis) -> tuple[dict[str, Candidate], dict[str, str]
         name, found = strategy.__name__.replace("_", " "), strategy(analysis)
         if isinstance(found, Declined):
             declined[name] = found.reason
+        elif any(x.crosses_modes for x in offered.values()) and not found.crosses_modes:
+            declined[name] = "it would stay in one of several modes, and so seem to mix better"
         elif found.sole:
             return {name: found}, declined
         else:

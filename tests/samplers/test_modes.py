@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from samplers.geweke import LIMIT, in_succession, with_idle_children
 from samplers.test_hard_posteriors import assert_mean
+from samplers.test_invariance import insist_on
 from scipy import special
 
 from pyjags_lite import Model, jags, load
@@ -18,6 +19,21 @@ LEAVES = ["x", "e[1]", "e[2]"]
 def test_jumps_keep_the_joint_distribution():
     assert "jumps between modes" in Model(*with_idle_children(TWO_MODES, {}, LEAVES)).samplers["x"]
     assert in_succession(TWO_MODES, {}, LEAVES, "auto") < LIMIT
+
+
+def test_jumps_within_a_gibbs_sweep_keep_the_joint_distribution(monkeypatch):
+    insist_on(monkeypatch, "gibbs_with_mode_jumps")
+    labelled = f"{TWO_MODES}; for (j in 1:8) {{ k[j] ~ dbern(ilogit(x - 6)) }}"
+    leaves = [*LEAVES, *(f"k[{j}]" for j in range(1, 9))]
+    samplers = Model(*with_idle_children(labelled, {}, leaves)).samplers
+    assert "jumps between modes" in samplers["x"] and "NUTS" not in samplers["x"]
+    assert in_succession(labelled, {}, leaves, "auto") < LIMIT
+
+
+def test_only_plans_that_jump_compete():
+    declined = Model(*with_idle_children(TWO_MODES, {}, LEAVES)).samplers.declined
+    assert "gibbs with mode jumps" not in declined
+    assert declined["gibbs"] == declined["hmc"] == "it would stay in one of several modes, and so seem to mix better"
 
 
 def test_a_jump_without_its_jacobian_is_caught(monkeypatch):

@@ -1,8 +1,11 @@
-"""When chains must jump between modes."""
+"""Plans that jump between modes, where a search has found several."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ..analysis import Analysis
+from ..gibbs import gibbs, gibbs_sweep
 from ..hmc.update import HMCUpdate
 from ..plan import Candidate, Plan
 from ..update import Declined
@@ -10,11 +13,23 @@ from .jump import ModeJump
 
 
 def mode_jumps(analysis: Analysis) -> Candidate | Declined:
-    """It has no rival, since a plan that stayed in one mode would seem to mix better."""
     if not (modes := analysis.modes):
         return Declined("the search for modes needs a gradient of the whole posterior")
     if len(modes.found) < 2:
         return Declined("the search found one mode")
     left_out = analysis.summed_out or analysis.effects
     updates = [ModeJump(modes), HMCUpdate(analysis.posterior, modes.target, left_out, alone=False)]
-    return Candidate(lambda: Plan(updates, left_out), sole=True)
+    return Candidate(lambda: Plan(updates, left_out), crosses_modes=True)
+
+
+def gibbs_with_mode_jumps(analysis: Analysis) -> Candidate | Declined:
+    if not (modes := analysis.modes) or len(modes.found) < 2:
+        return Declined("no search found several modes")
+    left_out = analysis.summed_out or analysis.effects
+
+    def plan() -> Plan:
+        # A jump is made on the marginal, so what it leaves out is drawn again before anything reads it.
+        sweep = [x for x in gibbs_sweep(analysis) if x is not left_out]
+        return Plan([ModeJump(modes), *filter(None, [left_out]), *sweep])
+
+    return replace(gibbs(analysis), build=plan, crosses_modes=True)
