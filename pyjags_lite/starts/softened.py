@@ -26,7 +26,8 @@ def _gap(nodes: Nodes, term: Expr) -> Expr:
         case Expr("require" | "check", [Expr("le" | "lt" | "eq", [left, right])]):
             gap = abs(left - right)
         case Expr(op) if op not in _RULES and nodes.role is Role.SAMPLED and nodes.distribution.support.whole:
-            if nodes.shape is None and nodes.distribution.support.lower == 0:
+            # An indicator is wrong or right, and a gap would make it dearer than the observation that needs it.
+            if nodes.shape is None and nodes.distribution.support.lower == 0 and nodes.value.upper > 1:
                 typical = const(nodes.distribution.typical(*nodes.parameters))
                 gap = where(nodes.log_density(typical) > -1e-9, abs(nodes.value - typical), 0.0)
     return where(gap < math.inf, minimum(gap, _WIDEST_GAP), 0.0)
@@ -47,10 +48,8 @@ class Softened:
             for stage in (x for x in stages if not (x.outputs[0].value.constant and x.outputs[0].value.finite)):
                 term, fit = stage.outputs[0].value, const(0.0)
                 gap = _gap(nodes, term) if stage.rows == nodes.rows or term.op in _RULES else const(0.0)
-                penalty = _PENALTY * (1.0 + gap)
-                if weighted:
-                    self._watched.append((term, cells := posterior.space.allocate(stage.rows)))
-                    penalty *= load(cells)
+                self._watched.append((term, cells := posterior.space.allocate(stage.rows)))
+                penalty = _PENALTY * (1.0 + gap) * load(cells)
                 if weighted and term.op not in _RULES:
                     # A multivariate density comes in pieces that cancel, so none of them may be flattened.
                     flattened = maximum(term, 0.0) - limit * log1p(maximum(-term, 0.0) / limit)

@@ -35,6 +35,7 @@ PIECES = ("_series", "stirling", "stirling_slope", "log1p_unit")  # valid only i
 SERIES = 20_000  # the cost from which a primitive is a series or a search, tested through its distribution
 NAMES = [n for n, p in PRIMITIVES.items() if not p.random and not n.endswith(PIECES) and p.cost < SERIES]
 ASSUMPTIONS = {"moderate"}  # its interval is what its caller takes for granted
+CONSTANT = {"held"}  # its purpose is to have no slope
 POSITIVE_ONLY = {"digamma", "digamma_gap"}  # the slopes of lgamma, which is undefined elsewhere
 
 
@@ -74,7 +75,7 @@ def test_machine_code_agrees_with_numpy(name, lanes):
     )
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if PRIMITIVES[name].partials])
+@pytest.mark.parametrize("name", [name for name in NAMES if PRIMITIVES[name].partials and name not in CONSTANT])
 def test_partials_agree_with_differences(name):
     arguments = _grid(name, SMOOTH)
     arguments *= 1 + 0.01 * np.arange(len(arguments))[:, None]  # off the ties of max and min

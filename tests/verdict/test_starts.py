@@ -61,3 +61,13 @@ def test_indicators_indices_and_tied_counts_differ_between_chains():
     chains = starts(body, {"even": np.ones(100), "total": 50, "y": 1})
     g, k, a = (np.ravel([chain[name] for chain in chains]) for name in "gka")
     assert set(g) == {0, 1} and np.ptp(k) > 40 and k.min() >= 10 and k.max() <= 91 and np.ptp(a) > 0
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_animals_that_are_seen_again_late_start_alive_in_between(seed):
+    body = """s ~ dunif(0, 1); p ~ dunif(0, 1)
+        for (i in 1:40) { z[i, 1] <- 1
+          for (t in 2:25) { z[i, t] ~ dbern(s * z[i, t - 1]); y[i, t] ~ dbern(p * z[i, t]) } }"""
+    last = np.arange(40) % 24 + 1
+    for chain in starts(body, {"y": (np.arange(25) == last[:, None]).astype(int)}, seed):
+        assert all(chain["z"][i, 1 : last[i] + 1].all() for i in range(40))
