@@ -240,16 +240,23 @@ class Posterior:
     def shared(self) -> np.ndarray:
         """Marks on the shared parameters, as against the effects that each belong to one group, unit or time.
 
-        They are the scalars, and the arrays with a fixed prior whose elements either act together on a child, as
-        coefficients do, or each have more children than siblings, as the means of a few groups do.
+        They are the scalars, and some arrays with a fixed prior. Their elements act together on a child, as
+        coefficients do; or each have more children than siblings, as the means of a few groups do; or stand above more
+        unknowns than they number, as the treatments of a network of trials do.
         """
         marked = self.space.marks(self.unknowns)
         for variable in dict.fromkeys(nodes.variable for nodes in self.plates):
             plates = [nodes for nodes in self.plates if nodes.variable is variable]
             if len(own := unknowns_of(plates)) > 1:
-                fixed = not any(nodes.reads for nodes in plates)
-                marked[own] = fixed and (self._children(own).sum() >= len(own) ** 2 or self.act_together(own))
+                marked[own] = not any(nodes.reads for nodes in plates) and self._is_shared(own)
         return marked
+
+    def _is_shared(self, array: np.ndarray) -> bool:
+        below = self.descendants(array)
+        unknown_children = sum(touching(x.reads, below, x.rows).sum() for x in self.plates)
+        return (
+            unknown_children > len(array) or self._children(array).sum() >= len(array) ** 2 or self.act_together(array)
+        )
 
     def act_together(self, unknowns: np.ndarray) -> bool:
         """Whether the first and the last of these have a stochastic child in common."""
