@@ -38,6 +38,7 @@ nav:
       - index.md
       - tutorial.md
       - gallery.md
+      - r.md
       - from-r.md
   - Use:
       - python.md
