@@ -113,7 +113,7 @@ class _Columns:
     """A block of varying columns, shaped (columns, chains, draws)."""
 
     def __init__(self, block: np.ndarray) -> None:
-        self.block, self.halves = block, _split(block)
+        self.block, self.halves = block, split_chains(block)
 
     @cached_property
     def ranking(self) -> Ranking:
@@ -163,12 +163,12 @@ def _mean_precision(block: np.ndarray) -> np.ndarray:
     # Scaled to (0, 1), so that squares neither overflow nor vanish.
     block -= low[:, None, None]
     block /= (high - low)[:, None, None]
-    size = effective_size(_split(block))
+    size = effective_size(split_chains(block))
     error = (high - low) * block.std(axis=(1, 2), ddof=1) / np.sqrt(size)
     return np.array([np.where(np.isnan(error), np.nan, size), np.where(high - low == 0, 0, error)])
 
 
-def _split(block: np.ndarray) -> np.ndarray:
+def split_chains(block: np.ndarray) -> np.ndarray:
     """Each chain as two, without the middle draw of an odd number."""
     columns, chains, draws = block.shape
     if draws % 2:

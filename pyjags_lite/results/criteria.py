@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from ..diagnostics import by_blocks, ess_mean
-from ..diagnostics.mixing import dot
+from ..diagnostics import MIN_DRAWS, by_blocks
+from ..diagnostics.convergence import split_chains
+from ..diagnostics.mixing import dot, effective_size
+from ..diagnostics.pareto import smoothed_tails, tail_lengths
 from ..draws import Draws
 from ..errors import ModelError, ModelWarning
 from .rows import Rows
@@ -114,28 +116,9 @@ def waic(blocks: Iterable[Draws]) -> Criterion:
 
 def loo(log_likelihood: Draws) -> Criterion:
     """Leave-one-out cross-validation by Pareto-smoothed importance sampling (Vehtari et al. 2024)."""
-    from arviz_stats.base import array_stats
-
-    def of_block(block: np.ndarray) -> list[np.ndarray]:
-        rows = pooled(block)
-        fitted = _log_mean_exp(rows)
-        likelihood = np.exp(block - block.max(axis=(1, 2), keepdims=True))
-        efficiency = np.nan_to_num(ess_mean(likelihood.transpose(1, 2, 0)) / rows.shape[1], nan=1.0)
-        # Capped, so that the tail that is smoothed is never shorter than the one examined here.
-        efficiency = np.minimum(efficiency, 1)
-        left_out, shape = _unsmoothed(rows)
-        tail = np.sort(rows)[:, : int(min(rows.shape[1] / 5, 3 * np.sqrt(rows.shape[1])))]
-        # Under discrete unknowns, or none, the largest weights take few values and have no Pareto tail to fit.
-        for k in np.flatnonzero((np.diff(tail) > _NEGLIGIBLE_GAP).sum(axis=1) >= _MIN_TAIL_VALUES):
-            # psislw takes the log-likelihood, not the log weights, and returns normalised log weights.
-            weights, pareto_k = array_stats.psislw(rows[k], r_eff=float(efficiency[k]))
-            smoothed = _log_mean_exp((weights + rows[k])[None])[0] + np.log(len(weights)), float(pareto_k)
-            if np.isfinite(smoothed).all():
-                left_out[k], shape[k] = smoothed
-        return [left_out, fitted - left_out, shape]
 
     values = _checked(log_likelihood, "PSIS-LOO", _MIN_LOO_DRAWS)
-    elpd, penalty, shape = by_blocks(of_block, values)
+    elpd, penalty, shape = by_blocks(_left_out, values)
     limit = min(0.7, 1 - 1 / np.log10(values.shape[0] * values.shape[1]))
     doubt = _doubt(log_likelihood, "Pareto k", shape, limit)
     advice = "These observations sway the fit: check them, try a more robust model, or refit without each."
@@ -143,12 +126,38 @@ def loo(log_likelihood: Draws) -> Criterion:
     return Criterion("loo", log_likelihood.names, elpd, penalty, warning, shape)
 
 
-def _unsmoothed(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Plain importance sampling, with a Pareto k of 0 if many draws share the weight and of Inf if few do."""
-    weights = np.exp(rows.min(axis=1, keepdims=True) - rows)
-    sharing = weights.sum(axis=1) ** 2 / dot(weights, weights)
-    enough = min(_MIN_LOO_DRAWS, rows.shape[1] / 2)
-    return rows.min(axis=1) - np.log(weights.mean(axis=1)), np.where(sharing >= enough, 0, np.inf)
+def _left_out(block: np.ndarray) -> list[np.ndarray]:
+    """The elpd, the penalty and the Pareto k of each row of a block of log-likelihoods."""
+    top = block.max(axis=(1, 2))
+    likelihood = block - top[:, None, None]
+    np.exp(likelihood, out=likelihood)  # in place, here and below, since fresh memory costs more than the arithmetic
+    fitted, rows = top + np.log(likelihood.mean(axis=(1, 2))), pooled(block)
+    draws = rows.shape[1]
+    # Capped, so that the tail that is smoothed is never shorter than the one examined for ties.
+    efficiency = np.minimum(np.nan_to_num(_effective_draws(likelihood) / draws, nan=1.0), 1)
+    lengths = tail_lengths(draws, efficiency)
+    reach = lengths.max() + 1
+    rows.partition(reach)
+    rows[:, :reach].sort()
+    least, weights = rows[:, 0], np.subtract(rows[:, :1], rows, out=pooled(likelihood))
+    np.exp(weights, out=weights)
+    total, tail = weights.sum(axis=1), weights[:, :reach]
+    smooth, shape = smoothed_tails(tail, lengths)
+    # Each weight times its likelihood is 1, but for what smoothing has changed.
+    products = draws + np.where(smooth == tail, 0, smooth / tail - 1).sum(axis=1)
+    smoothed = least + np.log(products / (total + (smooth - tail).sum(axis=1)))
+    # Under discrete unknowns, or none, the largest weights take few values and have no Pareto tail to fit.
+    values = (np.diff(rows[:, : int(min(draws / 5, 3 * np.sqrt(draws)))]) > _NEGLIGIBLE_GAP).sum(axis=1)
+    usable = (values >= _MIN_TAIL_VALUES) & np.isfinite(smoothed + shape)
+    # Those get plain importance sampling, with a k of 0 if many draws share the weight and of Inf if few do.
+    shared = total**2 / dot(weights, weights) >= min(_MIN_LOO_DRAWS, draws / 2)
+    elpd = np.where(usable, smoothed, least - np.log(total / draws))
+    return [elpd, fitted - elpd, np.where(usable, shape, np.where(shared, 0, np.inf))]
+
+
+def _effective_draws(block: np.ndarray) -> np.ndarray:
+    """`ess_mean` of numbers up to 1, without its copies."""
+    return effective_size(split_chains(block)) if block.shape[2] >= MIN_DRAWS else np.full(len(block), np.nan)
 
 
 def heeded(criterion: Criterion) -> Criterion:
@@ -165,7 +174,8 @@ def _checked(log_likelihood: Draws, criterion: str, least: int) -> np.ndarray:
         raise ModelError(f"{criterion} needs observed nodes, and this model has none.")
     if chains * draws < least:
         raise ModelError(f"{criterion} needs at least {least} draws, and this fit has {chains * draws}.")
-    finite = np.isfinite(values.min(axis=(0, 1))) & np.isfinite(values.max(axis=(0, 1)))
+    with np.errstate(all="ignore"):
+        finite = np.isfinite(values.sum(axis=(0, 1)))
     if not finite.all():
         names = listed([log_likelihood.names[k] for k in np.flatnonzero(~finite)], 5)
         raise ModelError(f"{criterion} is undefined: the log-likelihood of {names} is not finite in every draw.")

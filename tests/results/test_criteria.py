@@ -118,3 +118,21 @@ def test_arviz_groups_with_a_missing_observation():
 def test_arviz_without_data_and_with_its_own_names():
     values = np.random.default_rng(0).normal(size=(2, 10))
     assert set(fit_of(draw=values, a=values).to_arviz().posterior.data_vars) == {"draw_", "a"}
+
+
+@pytest.mark.parametrize("draws", [101, 1000])
+def test_smoothing_many_rows_at_once_is_arvizs(draws):
+    from arviz_stats.base import array_stats
+
+    from pyjags_lite.diagnostics import ess_mean
+
+    rng = np.random.default_rng(1)
+    noise = rng.normal(size=(2, draws, 24))
+    for k in range(1, draws):  # each row has its own autocorrelation, and so its own length of tail
+        noise[:, k] += np.linspace(0, 0.9, 24) * noise[:, k - 1]
+    values = np.concatenate([-((1 + 0.4 * noise) ** 2) / 2, -np.exp(0.3 * noise), np.tanh(noise)], axis=2)
+    found = criteria.loo(draws_of(y=values))
+    for k, share in enumerate(np.minimum(ess_mean(np.exp(values)) / (2 * draws), 1)):
+        weights, shape = array_stats.psislw(values[:, :, k].ravel(), r_eff=share)
+        expected = special.logsumexp(weights + values[:, :, k].ravel()), float(shape)
+        assert (found.elpd_i[k], found.pareto_k[k]) == pytest.approx(expected, abs=1e-7)
