@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -19,9 +19,12 @@ from ..results.selection import listed
 from ..scoring import units
 from ..scoring.factors import FactorGraph
 from ..scoring.observations import Scored, censoring, indirect_data, scored
-from ..scoring.scores import Scores
+from ..scoring.priors import priors
+from ..scoring.scores import PlugIn, Scores
 from ..scoring.states import latent_states, unfolded
 from ..scoring.summation import Summation
+from .observed import ObservedVariable
+from .plug_in import plug_in
 
 if TYPE_CHECKING:
     from .run import CompletedRun
@@ -35,6 +38,7 @@ class RunScoring:
 
     def __init__(self, run: CompletedRun) -> None:
         self._run = run
+        self._observed: dict[str, ObservedVariable] = {}
 
     @property
     def _graph(self) -> Graph:
@@ -90,6 +94,21 @@ class RunScoring:
                 ratio = block - np.roll(block, 1, axis=0)
                 total += float((ratio * np.tanh(ratio / 2)).sum()) / (len(block) * self._run.rows)
         return total
+
+    def plug_in(self, fitted: bool) -> PlugIn:
+        return plug_in(self._run, fitted)
+
+    def observed(self, name: str) -> ObservedVariable:
+        if name not in self._observed:
+            self._observed[name] = ObservedVariable(self._run, name)
+        return self._observed[name]
+
+    def log_prior(self, names: Sequence[str] | None) -> tuple[np.ndarray, list[str]]:
+        with self._graph.space.lock:
+            plates = priors(self._graph, names)
+            formula = pointwise.expressions(self._run.compiled, [(x.log_density(), x.rows) for x in plates])
+        totals = np.concatenate([block.sum(axis=2) for block in self._run.blocks(formula)], axis=1)
+        return totals, sorted({x.variable.name for x in plates})
 
     def scores(self, conditional: bool) -> Scores:
         return self._conditional if conditional or not self.states else self._summed

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from .answers import SAVED_FIT, Answer, answering, opened
+from .values import NAMES
 
 _FIT = click.argument("path", metavar="FIT", type=SAVED_FIT)
 _LABELS = click.option(
@@ -22,6 +23,73 @@ def _plots() -> Any:
     from ..results import plots
 
     return plots
+
+
+@click.command(short_help="Check a saved fit against replicates of its data.")
+@_FIT
+@click.argument("name")
+@click.option(
+    "--discrepancy",
+    type=click.Choice(["freeman-tukey", "chi-square", "deviance"]),
+    default="chi-square",
+    help="How to measure misfit. Default: chi-square.",
+)
+@answering("each draw's discrepancies", "those")
+def ppc(answer: Answer, path: Path, name: str, discrepancy: str) -> None:
+    """Print the Bayesian p-value and c-hat of the observed variable NAME."""
+    import pandas as pd
+
+    fit = opened(path)
+    click.echo(check := fit.ppc(name, discrepancy=discrepancy))
+    draws = pd.RangeIndex(1, len(check.observed) + 1, name="draw")
+    answer.write(pd.DataFrame({"observed": check.observed, "replicated": check.replicated}, draws))
+    answer.figure(lambda ax: _plots().ppc_scatter(fit, name, discrepancy, ax=ax), (4.8, 4.8))
+
+
+@click.command(short_help="Print the quantile residuals of a saved fit.")
+@_FIT
+@click.argument("name")
+@answering(plot="them against normal quantiles and expected values")
+def residuals(answer: Answer, path: Path, name: str) -> None:
+    """Print the randomised quantile residuals of the observed variable NAME, which are standard normal if it fits."""
+    import numpy as np
+    import pandas as pd
+
+    from ..draws import element_names
+
+    fit = opened(path)
+    values = fit.residuals(name)
+    cells = np.flatnonzero(~np.isnan(flat := np.ravel(values, order="F")))
+    nodes = pd.Index(element_names(name, values.shape, cells), name="node")
+    answer.table(pd.DataFrame({"residual": flat[cells]}, nodes))
+    answer.figure(lambda ax: _plots().residuals(fit, name, ax=ax), (9, 4), panels=2)
+
+
+@click.command(short_help="Print WinBUGS's DIC and the residual deviance of a saved fit.")
+@_FIT
+@click.option(
+    "--at",
+    type=click.Choice(["parents", "fitted"]),
+    default="parents",
+    help="Plug in the means of the stochastic parents, which is the default, or of the fitted values.",
+)
+@answering("each observation's deviance and leverage", "the leverages")
+def dic(answer: Answer, path: Path, at: str) -> None:
+    """Print Dbar, Dhat, the plug-in pD, DIC and the residual deviance of each observed variable."""
+    fit = opened(path)
+    answer.show(fit.dic_table(at))
+    answer.write(fit.leverage(at))
+    answer.figure(lambda ax: _plots().leverage(fit, at, ax=ax), (6.4, 4.4))
+
+
+@click.command(short_help="Show how much a saved fit depends on its priors.")
+@_FIT
+@click.argument("nodes", nargs=-1)
+@click.option("--priors", type=NAMES, help="Whose priors to scale. Default: the nodes with no unknown parent.")
+@answering()
+def sensitivity(answer: Answer, path: Path, nodes: tuple[str, ...], priors: list[str] | None) -> None:
+    """Print how far the NODES, or all saved ones, move as the prior or the likelihood is given more weight."""
+    answer.table(opened(path).prior_sensitivity(*nodes, priors=priors))
 
 
 @click.command(short_help="Rank the elements of a node in a saved fit.")
@@ -50,4 +118,4 @@ def differences(answer: Answer, path: Path, node: str, **options: Any) -> None:
     answer.table(opened(path).differences(node, **options))
 
 
-CHECKS = [ranks, differences]
+CHECKS = [ppc, residuals, dic, sensitivity, ranks, differences]

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..draws import Saved
 from ..errors import ModelError
+from ..expr import Expr
 from ..graph.nodes import Nodes
 from ..native.cells import RowByRow
 from ..plates.steps import Stage
@@ -58,17 +59,29 @@ def deviance(compiled: CompiledModel) -> Formula:
     return Formula(compiled, monitor, _NONE)
 
 
+def expressions(compiled: CompiledModel, values: Sequence[tuple[Expr, int]], extra: np.ndarray = _NONE) -> Formula:
+    """A column for each row of each expression in turn, which comes with its number of rows."""
+    with compiled.lock:
+        columns, stages = _stored(compiled, values)
+        return Formula(compiled, Monitor.of_cells(compiled.posterior.natural, (), columns, stages), extra)
+
+
+def _stored(compiled: CompiledModel, values: Sequence[tuple[Expr, int]]) -> tuple[np.ndarray, list[Stage]]:
+    cells, fuser = [compiled.space.allocate(rows) for _, rows in values], compiled.posterior.natural.fuser
+    stages = [x for at, (value, _) in zip(cells, values, strict=True) for x in fuser.inlined(Stage.storing(at, value))]
+    return np.concatenate([_NONE, *cells]), stages
+
+
 def log_likelihood(compiled: CompiledModel, plates: Sequence[Scored], extra: np.ndarray = _NONE) -> Formula:
     """A column for each of these observations."""
     variables, columns, stages = [], [_NONE], []
     with compiled.lock:
         for own in by_variable(plates):
             saved, order = by_node(own)
-            cells = [compiled.space.allocate(x.rows) for x in own]
-            for plate, target in zip(own, cells, strict=True):
-                stages += compiled.posterior.natural.fuser.inlined(Stage.storing(target, plate.log_probability))
+            cells, storing = _stored(compiled, [(x.log_probability, x.rows) for x in own])
+            stages += storing
             variables.append(saved)
-            columns.append(np.concatenate(cells)[order])
+            columns.append(cells[order])
         monitor = Monitor.of_cells(compiled.posterior.natural, tuple(variables), np.concatenate(columns), stages)
     return Formula(compiled, monitor, extra)
 

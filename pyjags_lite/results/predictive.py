@@ -59,7 +59,11 @@ def predictive_check(fit: Fit, name: str, stat: Statistic, yrep: str | None) -> 
     defined = replicated[~np.isnan(replicated)]
     if not len(defined):
         raise ModelError(f"The statistic is NaN for every replicate of {name}.")
+    return PredictiveCheck(float(observed), replicated, *tail_shares(defined, observed))
+
+
+def tail_shares(replicated: np.ndarray, observed: Any) -> list[float]:
+    """The shares of replicates at least and at most as large as what was observed."""
     # The order of a sum must not decide a tie.
-    tied = np.isclose(defined, observed, rtol=1e-12, atol=0)
-    shares = [float(np.mean(tied | beyond)) for beyond in (defined > observed, defined < observed)]
-    return PredictiveCheck(float(observed), replicated, *shares)
+    tied = np.isclose(replicated, observed, rtol=1e-12, atol=0)
+    return [float(np.mean(tied | beyond)) for beyond in (replicated > observed, replicated < observed)]

@@ -11,7 +11,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..diagnostics import MIN_DRAWS
-from . import html, panels, plots, wording
+from ..errors import ModelError
+from . import check_plots, html, panels, plots, wording
+from .discrepancy import goodness_of_fit
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -23,6 +25,7 @@ _FOLDED_ROWS = 2000
 _PLOTTED_NODES = 6
 _PLOTTED_ARRAYS = 4
 _UNSORTED_NODES = 200
+_CHECKED, _FEWEST_CHECKED, MOST_CHECKED = 3, 3, 100_000  # variables, and the values in each
 _DOTS_AN_INCH = 120
 _STYLE = """
 body{font:16px/1.5 system-ui,sans-serif;color:#222;background:#fff;max-width:64em;margin:2em auto;padding:0 1em}
@@ -40,6 +43,7 @@ def report(fit: Fit, title: str, code: str, graph: nx.DiGraph | None) -> str:
     sections = {"Summary": _summary(fit)}
     if fit.run.draws.values.shape[1] >= MIN_DRAWS:
         sections |= {"Convergence": _convergence(fit), "Intervals": _intervals(fit)}
+        sections["Goodness of fit"] = _goodness(fit)
     sections["Model"] = (f"<pre>{escape(code)}</pre>" if code else "") + (_graph(graph) if graph else "")
     body = "\n".join(f"<h2>{name}</h2>\n{content}" for name, content in sections.items() if content)
     return (
@@ -128,6 +132,47 @@ def _intervals(fit: Fit) -> str:
         ax.set_title(saved.name + ", in order of median" * crowded, weight="bold")
     note = [f"The first {len(shown)} of {len(arrays)} arrays."] if len(shown) < len(arrays) else []
     return html.paragraphs(note) + image(figure, "Medians and intervals of " + ", ".join(saved.name for saved in shown))
+
+
+def _goodness(fit: Fit) -> str:
+    """Of the observed variables with the most data. A report must be quick, so it leaves slow checks to the user."""
+    try:
+        observed = fit.observed if fit.model else {}
+    except ModelError:  # a loaded model that can no longer be built
+        return ""
+    sizes = {name: int(np.count_nonzero(~np.isnan(values))) for name, values in observed.items()}
+    names = sorted((x for x in sizes if sizes[x] >= _FEWEST_CHECKED), key=lambda name: -sizes[name])[:_CHECKED]
+    guide = (
+        "When the model fits, the replicates are as discrepant as the data, so the cloud straddles the line and p is"
+        " far from 0 and 1. The residuals follow their line, and show no trend against the expected values."
+    )
+    return html.paragraphs([guide] if names else []) + "".join(_checked(fit, name, sizes[name]) for name in names)
+
+
+def _checked(fit: Fit, name: str, size: int) -> str:
+    variable, notes = fit.run.scoring.observed(name), []
+    if len(values := np.unique(variable.data[~np.isnan(variable.data)])) == 1:
+        return html.paragraphs([f"Every {name} is {values[0]:g}, as in the zeros trick, so it is not checked."])
+    if size > MOST_CHECKED or not variable.at_hand:
+        why = "has too many values" if size > MOST_CHECKED else "depends on nodes that were not saved"
+        return html.paragraphs([f"{name} {why}, so checking it takes a while. Ask for its ppc and its residuals."])
+    check = None
+    for discrepancy in ("freeman-tukey" if variable.counts else "chi-square", "deviance"):
+        try:
+            check = goodness_of_fit(variable, discrepancy, thinned=True)
+            notes = [repr(check), *["A discrepancy of single 0s and 1s detects little."] * (set(values) == {0, 1})]
+            break
+        except ModelError as error:
+            notes = [error.message]
+    figure = Figure((11 if check else 7.5, 3.7), layout="constrained")
+    axes = figure.subplots(1, 3 if check else 2)
+    try:
+        check_plots.residuals(fit, name, ax=axes[-2:])
+    except ModelError as error:
+        return html.paragraphs(dict.fromkeys([*notes, error.message]))
+    if check:
+        check_plots.scatter(check, axes[0])
+    return html.paragraphs(notes) + image(figure, f"Predictive check and residuals of {name}")
 
 
 def _graph(graph: nx.DiGraph) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -36,13 +36,23 @@ class Censored:
     flags: np.ndarray
     childless: bool
 
+    @property
+    def ends(self) -> tuple[Expr, Expr]:
+        """The limits, within the nodes' own bounds."""
+        nodes = self.nodes
+        lower = self.lower if nodes.lower is None else maximum(self.lower, nodes.lower)
+        return lower, self.upper if nodes.upper is None else minimum(self.upper, nodes.upper)
+
+    @property
+    def uncensored(self) -> Nodes:
+        """The nodes, with only such bounds as truncate them."""
+        return replace(self.nodes, lower=None, upper=None, censored=False) if self.nodes.censored else self.nodes
+
     @cached_property
     def log_probability(self) -> Expr:
         """Of each interval, within any truncation."""
-        nodes, lower, upper = self.nodes, self.lower, self.upper
-        lower = lower if nodes.lower is None else maximum(lower, nodes.lower)
-        upper = upper if nodes.upper is None else minimum(upper, nodes.upper)
-        mass = truncation.log_mass(nodes.distribution, nodes.parameters, lower, upper)
+        nodes = self.nodes
+        mass = truncation.log_mass(nodes.distribution, nodes.parameters, *self.ends)
         if nodes.normalised:
             mass -= truncation.log_mass(nodes.distribution, nodes.parameters, nodes.lower, nodes.upper)
         return mass

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..draws import Draws
+from ..draws import Draws, Saved
 from .units import Units
 
 
@@ -18,6 +18,56 @@ class Scores:
 
     units: Units
     blocks: Callable[[], Iterator[np.ndarray]]
+
+
+class Tails(NamedTuple):
+    """In a variable's shape: the predictive probability of a value `below`, `at` and `above` what was seen."""
+
+    below: np.ndarray
+    at: np.ndarray
+    above: np.ndarray
+    expected: np.ndarray
+
+
+class Observed(Protocol):
+    """One observed variable. `data` are the values at its `cells`, and `counts` says whether they must be whole."""
+
+    name: str
+    shape: tuple[int, ...]
+    cells: np.ndarray
+    data: np.ndarray
+    counts: bool
+    censored: bool
+
+    @property
+    def at_hand(self) -> bool:
+        """Whether the draws of its parents were saved, or the run is quick to repeat."""
+
+    def compared(self, measure: Callable[..., np.ndarray], variance: bool, thinned: bool) -> np.ndarray:
+        """A row for each draw, from `measure(replicates, means)` on blocks of draws, and the variances too if asked.
+
+        If `thinned`, large data get only a few hundred of the draws.
+        """
+
+    def deviances(self, thinned: bool) -> tuple[np.ndarray, bool]:
+        """For each draw, that of the data and of a replicate; and whether they are from the saturated model."""
+
+    def tails(self) -> Tails: ...
+
+
+@dataclass(frozen=True, eq=False)
+class PlugIn:
+    """For each observed node, its deviance: the `mean`, that at the `estimate`, and the mean in the `saturated` model.
+
+    `signs` say on which side of its fitted value each lies, and `points` how many free numbers it holds.
+    """
+
+    variables: tuple[Saved, ...]
+    mean: np.ndarray
+    estimate: np.ndarray
+    saturated: np.ndarray
+    signs: np.ndarray
+    points: np.ndarray
 
 
 class Scoring(Protocol):
@@ -40,6 +90,14 @@ class Scoring(Protocol):
 
     def penalty(self) -> float:
         """Plummer's pD."""
+
+    def plug_in(self, fitted: bool) -> PlugIn:
+        """At the means of the stochastic parents, or if `fitted`, of the parameters of the data's distributions."""
+
+    def observed(self, name: str) -> Observed: ...
+
+    def log_prior(self, names: Sequence[str] | None) -> tuple[np.ndarray, list[str]]:
+        """Of these variables or else of those with fixed priors, shaped (chains, draws); and their names."""
 
     def scores(self, conditional: bool) -> Scores:
         """Given the states, or with them summed out. The second, or its blocks, may raise `CannotSum`."""

@@ -24,3 +24,17 @@ def test_ranks_and_differences(command, fit):
     np.testing.assert_allclose(pd.read_csv("r.csv", index_col=[0, 1]), fit.differences("a", exp=True))
     assert "ends in .csv" in command("ranks fit.npz a -o fit.npz --overwrite", 2).output
     assert "no saved fit" in command("ranks fits.npz a", 1).output
+
+
+def test_checks_of_fit_and_of_priors(command, fit):
+    check = fit.ppc("y", discrepancy="deviance")
+    assert repr(check) in command("ppc fit.npz y --discrepancy deviance -o p.csv --plot p.svg").output
+    np.testing.assert_allclose(pd.read_csv("p.csv")["replicated"], check.replicated)
+    assert "y[4]" in command("residuals fit.npz y -o r.csv --plot r.svg").output
+    np.testing.assert_allclose(pd.read_csv("r.csv")["residual"], fit.residuals("y"))
+    assert f"{fit.pd('plug-in'):.3f}" in command("dic . -o l.csv --plot l.svg").output
+    np.testing.assert_allclose(pd.read_csv("l.csv", index_col=0), fit.leverage())
+    command("sensitivity fit.npz a[2] --priors a -o s.csv")
+    np.testing.assert_allclose(pd.read_csv("s.csv")["prior"], fit.prior_sensitivity("a[2]")["prior"])
+    assert all(Path(f"{name}.svg").stat().st_size for name in "prl")
+    assert "not an observed variable" in command("residuals fit.npz a", 1).output
