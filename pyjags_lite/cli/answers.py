@@ -13,7 +13,6 @@ import click
 
 from ..errors import ModelError
 from . import terminal
-from .out_folder import FIT
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,6 +31,7 @@ _SHOWN_ROWS = 60
 def opened(path: Path) -> Fit:
     """The fit in a file, in a checkpoint, or in the folder that `run --out` wrote."""
     from ..api import load
+    from .out_folder import FIT
 
     return load(path / FIT if (path / FIT).is_file() else path)
 
