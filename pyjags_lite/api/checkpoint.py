@@ -74,6 +74,7 @@ class Checkpoint:
         with archive.reading_from(self.folder):
             old, old_settings = self.found.recipe(), self.found.about("checkpoint")["settings"]
         differences = ["the model's text differs"] * (old.text != recipe.text)
+        differences += ["only one of them is prior_only"] * (old.unseen != recipe.unseen)
         for name in sorted({*old.data, *recipe.data}):
             if len({digest({name: data[name]}) if name in data else "" for data in (old.data, recipe.data)}) > 1:
                 differences.append(f"{name} differs in the data")

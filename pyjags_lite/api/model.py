@@ -20,11 +20,13 @@ from ..files import Dataset, load_data
 from ..graph import dag
 from ..graph.overlooked import named, overlooked, spare_columns
 from ..graph.variables import statements_of
+from ..prediction.unseen import tricks
 from ..results import Fit
 from ..results.wording import counted
 from ..storage import memory
 from ..syntax import parse
 from . import arguments
+from .afterwards import RunAfterwards
 from .run import CompletedRun, attaching_partial_fit
 
 if TYPE_CHECKING:
@@ -38,6 +40,7 @@ class Model:
 
     `model` is the text or the path of its file. `inits` is one mapping or path for all chains, a list with one for
     each, or a function of nothing or of the 1-based chain number. `notes` says how an ambiguous model was read.
+    With `prior_only`, the observations are drawn and not seen.
     """
 
     notes: tuple[str, ...] = ()
@@ -56,22 +59,27 @@ class Model:
         progress: bool | None = None,
         *,
         dialect: str = "auto",
+        prior_only: bool = False,
     ) -> None:
-        self._build(*arguments.model_text(model), data, inits, n_chains, seed, n_jobs, sampler, progress, dialect)
+        text, name = arguments.model_text(model)
+        hide = arguments.flag("prior_only", prior_only)
+        self._build(text, name, data, inits, n_chains, seed, n_jobs, sampler, progress, dialect, hide)
 
     def _build(self, text: str, name: str, data: Any, inits: Any, n_chains: int, seed: int | None, n_jobs: int | None,
-               sampler: Any, progress: bool | None, dialect: str) -> None:  # fmt: skip
+               sampler: Any, progress: bool | None, dialect: str, hide: bool) -> None:  # fmt: skip
         n_chains = arguments.whole("n_chains", n_chains, 1, arguments.MOST_CHAINS)
         n_jobs = None if n_jobs is None else arguments.whole("n_jobs", n_jobs, 1)
         progress = None if progress is None else arguments.flag("progress", progress)
         dataset, initial = load_data(data), arguments.inits(inits, n_chains)
         seed = arguments.seed(seed, initial)
-        recipe, loaded = Recipe.first_built(text, name, dataset, dialect, arguments.sampler(sampler), seed)
+        recipe, loaded = Recipe.first_built(text, name, dataset, dialect, arguments.sampler(sampler), seed, hide)
         self.ensemble = Ensemble(recipe, [], n_jobs, progress)
         self.notes = tuple(loaded.notes)
         for message in filter(
             None, [*loaded.notes, arguments.unused_data(loaded), *loaded.graph.warnings, *overlooked(loaded)]
         ):
+            warn_user(message)
+        for message in tricks(loaded.graph) if recipe.unseen else ():
             warn_user(message)
         spare = n_chains - len(loaded.inits)
         self.ensemble.start(initial or [*map(load_data, loaded.inits[:n_chains]), *[Dataset()] * spare])
@@ -197,6 +205,7 @@ class Model:
             old.sampler,
             self.ensemble.progress,
             old.dialect,
+            old.unseen,
         )
         model._warn_of_stale_data(offered)
         return model
@@ -228,6 +237,10 @@ class Model:
             unfolded = graph
         with self.ensemble.compiled.lock:
             return dag.node_graph(graph, unfolded)
+
+    def _afterwards(self, run: CompletedRun) -> RunAfterwards:
+        """How a `Fit` of this model reaches the engine, which it cannot import."""
+        return RunAfterwards(run)
 
     def __repr__(self) -> str:
         return f"<Model: {counted(self.n_chains, 'chain')} at iteration {self.iteration:,}, seed {self.seed}>"

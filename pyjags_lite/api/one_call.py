@@ -43,6 +43,7 @@ def jags(
     checkpoint_every: float | None = None,
     executor: Any = None,
     warn: bool = True,
+    prior_only: bool = False,
 ) -> Fit:
     """Fit a model, given as its text or the path of its file.
 
@@ -50,7 +51,7 @@ def jags(
     `target_rhat`, or plainly never will, or it meets a cap on its work, which `max_time` lifts.
     A run that has not converged emits a `ConvergenceWarning`, unless `warn` is false. Whatever ends a run early, be it
     Ctrl-C or `max_time`, raises an exception whose `fit` holds the draws so far. With `checkpoint`, the same call
-    carries on.
+    carries on. With `prior_only`, the observations are drawn and not seen, so the draws are from the prior.
 
     >>> fit = jags("model { y ~ dbin(p, 20); p ~ dbeta(1, 1) }", {"y": 7}, seed=1)
     >>> round(fit.mean["p"], 1)
@@ -62,7 +63,9 @@ def jags(
     with Checkpoint.asked_for(checkpoint, checkpoint_every) as kept:
         if kept and kept.found and seed is None:
             seed = kept.found.about("model")["seed"]
-        built = Model(model, data, inits, n_chains, seed, n_jobs, sampler, progress, dialect=dialect)
+        built = Model(
+            model, data, inits, n_chains, seed, n_jobs, sampler, progress, dialect=dialect, prior_only=prior_only
+        )
         graph = built.ensemble.compiled.graph
         request = arguments.request(graph, parameters_to_save, running, lengths.thin)
         if kept and kept.found and not observations(graph):  # earlier checkpoints of wholly censored data have none

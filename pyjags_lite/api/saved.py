@@ -23,6 +23,7 @@ from ..results import Fit
 from ..storage import archive
 from ..storage.drawfile import DrawFile
 from . import arguments
+from .adding import WiderRun
 from .model import Model
 from .run import CompletedRun, HasEnsemble
 from .writing import FORMAT, MODEL_FILE, STATE_FILE
@@ -57,7 +58,7 @@ class Contents:
     def recipe(self) -> Recipe:
         about, data, generated = self.about("model"), under(self.arrays, "data/"), under(self.arrays, "generated/")
         settings = about["dialect"], about["sampler"], about["seed"]
-        later = about.get("prior_only", False), about.get("language", 1)
+        later = about.get("prior_only", False), about.get("language", 1), about.get("unseen", False)
         return Recipe(self.texts["model.bug"], about["file"], data, *settings, generated, *later)
 
     def chains(self, moment: str) -> list[Snapshot]:
@@ -68,12 +69,19 @@ class Contents:
         about = self.about("checkpoint")
         return DrawFile.open(self.path / Path(about["draws"]).name, self.about("run")["rows"], about["crc32"], writable)
 
+    def _variables(self, kind: str, listed: list[dict[str, Any]]) -> tuple[Saved, ...]:
+        return tuple(Saved(x["name"], tuple(x["shape"]), self.arrays[f"{kind}/{x['name']}"]) for x in listed)
+
+    def with_added(self, run: CompletedRun) -> CompletedRun:
+        about, values = self.about("added"), self.arrays["added_draws"]
+        variables = self._variables("added", about["variables"])
+        if values.shape != (len(run.ends), run.rows, width(variables)):
+            raise ValueError("its added draws are not of the size that it states")
+        return WiderRun.of(run, tuple(about["names"]), run.aligned(values, variables))
+
     def run(self, model: HasEnsemble, values: np.ndarray) -> CompletedRun:
         about, ends = self.about("run"), self.chains("end")
-        variables, averaged = (
-            tuple(Saved(x["name"], tuple(x["shape"]), self.arrays[f"{kind}/{x['name']}"]) for x in about[kind])
-            for kind in ("variables", "averaged")
-        )
+        variables, averaged = (self._variables(kind, about[kind]) for kind in ("variables", "averaged"))
         as_jags = {} if about.get("deviance_has_censored") else {DEVIANCE: JAGS_DEVIANCE}
         request = Request(tuple(as_jags.get(x, x) for x in about["names"]), tuple(about["running"]), about["thin"])
         finer = tuple((until, thin) for until, thin in about.get("finer", ()))
@@ -96,4 +104,5 @@ def load(path: str | PathLike[str]) -> Fit:
         if contents.has("checkpoint") and not (contents.has("run") and min(contents.about("run")["rows"])):
             raise ModelError(f"The checkpoint {path} has no draws yet.", hint="Make the same call again to carry on.")
         values = contents.draw_file(writable=False).values if contents.has("checkpoint") else contents.arrays["draws"]
-        return Fit(contents.run(Model.of(Ensemble(contents.recipe(), contents.chains("end"))), values))
+        run = contents.run(Model.of(Ensemble(contents.recipe(), contents.chains("end"))), values)
+        return Fit(contents.with_added(run) if contents.has("added") else run)

@@ -32,6 +32,7 @@ def model_entries(recipe: Recipe) -> Entries:
     data = {f"data/{name}": values for name, values in recipe.data.items()}
     data |= {f"generated/{name}": np.asarray(values) for name, values in recipe.generated.items()}
     settings |= {"seed": recipe.seed, "prior_only": recipe.prior_only, "language": recipe.language}
+    settings |= {"unseen": recipe.unseen}
     return {"model.json": json.dumps(settings), "model.bug": recipe.text, **data}
 
 
@@ -60,7 +61,7 @@ def run_entries(run: CompletedRun) -> Entries:
     return entries | chain_entries("end", run.ends) | (chain_entries("start", run.starts) if run.starts else {})
 
 
-def save(run: CompletedRun, path: str | PathLike[str], overwrite: bool) -> None:
+def save(run: CompletedRun, path: str | PathLike[str], overwrite: bool, added: Entries | None = None) -> None:
     file = Path(arguments.path("The place to save in", path)).resolve()
     with archive.writing_to(file):
         if file.exists() and not file.is_file():
@@ -69,4 +70,4 @@ def save(run: CompletedRun, path: str | PathLike[str], overwrite: bool) -> None:
             raise ModelError(f"{path} already exists.", hint="Choose another name, or pass overwrite=True.")
         file.parent.mkdir(parents=True, exist_ok=True)
         draws: Entries = {"draws": run.record.values[:, : max(run.filled)], "columns.txt": "\n".join(run.draws.names)}
-        archive.write(file, model_entries(run.model.ensemble.recipe) | run_entries(run) | draws)
+        archive.write(file, model_entries(run.model.ensemble.recipe) | run_entries(run) | draws | (added or {}))

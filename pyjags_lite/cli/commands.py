@@ -89,6 +89,7 @@ def main() -> None:
 @click.option("--n-thin", type=POSITIVE, help="Keep one draw in so many. Default: about 1,000 draws a chain.")
 @click.option("--target-ess", type=float, default=400, help="The ESS that every saved node needs. Default: 400.")
 @click.option("--target-rhat", type=float, default=1.01, help="The R-hat that none may exceed. Default: 1.01.")
+@click.option("--prior-only", is_flag=True, help="Draw the observations instead of seeing them, to check the priors.")
 @click.option("--seed", type=COUNT, help="The same seed gives the same draws. Without one, the seed drawn is printed.")
 @click.option("--n-jobs", type=POSITIVE, help="Threads. Default: one a chain, up to the number of cores.")
 @click.option("--executor", metavar="WHERE", help="Run chains in other `processes`, or at a Dask scheduler's address.")

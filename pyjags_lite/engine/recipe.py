@@ -17,6 +17,8 @@ from ..files import Dataset, load_data
 from ..graph.build import Graph
 from ..graph.dialect import Loaded, load_graph
 from ..graph.overlooked import has_observations
+from ..prediction.unseen import unseen
+from ..syntax import ast, parse
 from .compiled_model import CompiledModel
 from .process import building
 
@@ -32,6 +34,8 @@ class Purpose(enum.IntEnum):
     REPLICATES = 3
     PENALTY = 4
     STUDY_SEEDS = 5
+    UNDRAWN = 11
+    PREDICTIONS = 12
 
 
 def stream(seed: int, *purpose: int) -> np.random.Generator:
@@ -57,7 +61,8 @@ class Recipe:
     """`name` is the file name that errors show, and `data` holds only what the model reads.
 
     `generated` is what the model's data block made, which a later build must make again. `prior_only` says that
-    no node is observed, and `language` is the one in which the model was first read.
+    no node is observed, and `language` is the one in which the model was first read. With `unseen`, the data have
+    observations, and the model is built without them.
     """
 
     text: str
@@ -69,10 +74,17 @@ class Recipe:
     generated: dict[str, np.ndarray]
     prior_only: bool = False
     language: int = LANGUAGE
+    unseen: bool = False
 
     @staticmethod
     def first_built(
-        text: str, name: str, dataset: Dataset, dialect: str, sampler: str | dict[str, str], seed: int
+        text: str,
+        name: str,
+        dataset: Dataset,
+        dialect: str,
+        sampler: str | dict[str, str],
+        seed: int,
+        hide: bool = False,
     ) -> tuple[Recipe, Loaded]:
         with building():
             loaded = load_graph(text, name, dataset, stream(seed), dialect)
@@ -80,9 +92,25 @@ class Recipe:
             offered = loaded.graph.names.offered
             generated = {key: offered[key] for key in loaded.used & offered.keys() - data.keys()}
             prior_only = bool(loaded.graph.plates) and not has_observations(loaded.graph)
-            recipe = Recipe(text, name, data, dialect, sampler, seed, generated, prior_only)
-            vars(recipe)["_compiled"] = CompiledModel(loaded.graph, sampler)
+            hide = hide and not prior_only
+            recipe = Recipe(text, name, data, dialect, sampler, seed, generated, prior_only or hide, unseen=hide)
+            recipe._compile(loaded.graph)
         return recipe, loaded
+
+    def _compile(self, graph: Graph) -> None:
+        sampled = unseen(self.program(graph), graph) if self.unseen else graph
+        vars(self).setdefault("_seen", graph)
+        vars(self).setdefault("_compiled", CompiledModel(sampled, self.sampler))
+
+    def program(self, graph: Graph) -> ast.Program:
+        """The text, read as it was for this graph."""
+        return parse(self.text, self.name, "winbugs" if graph.names.dialect.as_winbugs else "jags")
+
+    @property
+    def seen(self) -> Graph:
+        """The graph with its observations, whether or not the chains see them."""
+        sampled = self.compiled.graph
+        return vars(self)["_seen"] if self.unseen else sampled
 
     def load(self, data: Mapping[str, np.ndarray]) -> Loaded:
         with building():
@@ -112,12 +140,14 @@ class Recipe:
                     hint = "Use the versions of pyjags_lite and NumPy that made the fit. Its draws can still be read."
                     raise ModelError(f"The data block no longer generates the {name} that was fitted.", hint=hint)
             with building():
-                vars(self).setdefault("_compiled", CompiledModel(graph, self.sampler))
+                self._compile(graph)
         return vars(self)["_compiled"]
 
     @cached_property
     def key(self) -> str:
-        return json.dumps([self.text, digest(self.data), self.dialect, self.sampler, self.seed, self.language])
+        return json.dumps(
+            [self.text, digest(self.data), self.dialect, self.sampler, self.seed, self.language, self.unseen]
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Recipe, tuple(getattr(self, each.name) for each in fields(self))

@@ -7,11 +7,24 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..draws import Saved
 from ..errors import ModelError
 from .batch import run_batches
 from .compiled_model import CompiledModel
 from .record import Record, Tape
 from .snapshot import Snapshot, StaleTuning, restore
+
+
+def columns_of(compiled: CompiledModel, kept: Sequence[Saved]) -> np.ndarray:
+    """For each address, its column among these draws, or -1."""
+    variables, first = compiled.graph.variables, 0
+    with compiled.lock:
+        column = np.full(compiled.space.size, -1)
+        for saved in kept:
+            if saved.name in variables and variables[saved.name].placed:
+                column[variables[saved.name].addresses[saved.cells]] = first + np.arange(len(saved.cells))
+            first += len(saved.cells)
+    return column
 
 
 def unknowns_in_blocks(
@@ -23,21 +36,13 @@ def unknowns_in_blocks(
     block: int,
 ) -> Iterator[np.ndarray]:
     """Arrays shaped (chains, up to `block` draws, addresses), which together cover the first `rows` draws."""
-    variables, first = compiled.graph.variables, 0
-    with compiled.lock:
-        column = np.full(compiled.space.size, -1)
-        for saved in record.variables:
-            if saved.name in variables and variables[saved.name].placed:
-                column[variables[saved.name].addresses[saved.cells]] = first + np.arange(len(saved.cells))
-            first += len(saved.cells)
+    column = columns_of(compiled, record.variables)
     if (column[addresses] >= 0).all():
         for row in range(0, rows, block):
             yield record.values[:, row : min(row + block, rows), column[addresses]]
         return
     lacking = addresses[column[addresses] < 0]
-    names = dict.fromkeys(
-        x.variable.name for x in compiled.posterior.natural.plates if np.isin(x.unknowns, lacking).any()
-    )
+    names = dict.fromkeys(x.variable.name for x in compiled.graph.plates if np.isin(x.unknowns, lacking).any())
     refusal = ModelError(
         f"This needs the draws of {', '.join(names)}, which were not saved, and the run cannot be repeated here "
         "because another version or kind of processor made it.",

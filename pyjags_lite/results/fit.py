@@ -15,6 +15,7 @@ from ..draws import Draws
 from ..errors import ConvergenceWarning, warn_user
 from ..scoring.scores import Scores
 from . import criteria, wording
+from .afterwards import Afterwards, Names
 from .checks import Checks
 from .predictive import observations
 from .rows import By, Rows, with_rows
@@ -232,18 +233,41 @@ class Fit(Checks):
     @cached_property
     def observed(self) -> dict[str, np.ndarray]:
         """Each observed variable, with NaN where it is missing."""
-        return self.run.observed()
+        return self._afterwards.unseen() if self._from_prior else self.run.observed()
 
-    def predict(self, name: str) -> np.ndarray:
-        """Replicates of an observed variable, shaped (draws, *shape) and aligned with `sims`."""
-        self.replicates(name)
-        return self._replicates[name].list[name]
+    @property
+    def _from_prior(self) -> bool:
+        return bool(self.model and self.model.prior_only)
+
+    @cached_property
+    def _afterwards(self) -> Afterwards:
+        return self.model._afterwards(self.run)
+
+    def add(self, *nodes: str) -> Fit:
+        """A new fit that also holds these nodes, such as "z" or "psi[1:10]", for the same draws."""
+        wider = Fit(self._afterwards.added(nodes))
+        wider._warns = self._warns
+        return wider
+
+    def predict(self, name: str, data: Any = None, *, new: Names = (), same: Names = ()) -> np.ndarray:
+        """Draws of any node, shaped (draws, *shape) and aligned with `sims`. Those of observations are replicates.
+
+        `data` gives new covariates and sizes. Shared parameters and existing groups keep their draws, and new groups,
+        new rows and later times are drawn from the model. Where that cannot be told it refuses, and the variable must
+        be named in `new`, to be drawn afresh, or in `same`, to keep its fitted values.
+        """
+        if data is None and not (new or same) and (not self.model or name in self.observed):
+            self.replicates(name)
+            return self._replicates[name].list[name]
+        (draws,) = Sims(self._afterwards.predicted(name, data, new, same)).list.values()
+        return draws
 
     def replicates(self, name: str) -> Draws:
         """The draws behind `predict`, by chain."""
         observations(self, name)
         if name not in self._replicates:
-            self._replicates[name] = Sims(self.run.replicates([name]))
+            drawn = self._afterwards.drawn(name) if self._from_prior else self.run.replicates([name])
+            self._replicates[name] = Sims(drawn)
         return self._replicates[name].draws
 
     # Showing and exporting

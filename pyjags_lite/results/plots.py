@@ -17,7 +17,7 @@ from matplotlib.ticker import MaxNLocator, NullFormatter
 from numpy.typing import ArrayLike
 
 from ..errors import ModelError
-from . import check_plots, panels
+from . import check_plots, panels, priors
 from .check_plots import *  # noqa: F403
 from .dag import draw_graph
 from .panels import BLUE, INK, PALE, RED, dress, new_axes
@@ -38,6 +38,7 @@ __all__ = [
     "pairs",
     "ppc_density",
     "ppc_stat",
+    "prior_posterior",
     "rank",
     "ribbon",
     "trace",
@@ -131,26 +132,36 @@ def pairs(fit: Fit, *nodes: str, ax: Any = None) -> np.ndarray:
 
 def ribbon(
     fit: Fit,
-    node: str,
+    node: str | np.ndarray,
     x: ArrayLike,
     y: str | ArrayLike | None = None,
     *,
     width: float | Sequence[float] = 0.95,
     ax: Axes | None = None,
 ) -> Axes:
-    """The median of a vector node against `x`, with its credible band, over the data `y` (values or a name)."""
-    columns = _columns(fit, [node])
+    """The median of a vector node against `x`, with its credible band, over the data `y` (values or a name).
+
+    `node` is a saved node's name, or the draws that `fit.predict` gave.
+    """
+    if isinstance(node, str):
+        values, columns = fit.run.draws.values, _columns(fit, [node])
+    elif np.ndim(node) < 2:
+        raise ModelError("ribbon needs a node's name, or draws shaped (draws, elements) as fit.predict gives them.")
+    else:
+        values, node = np.reshape(node, (1, len(node), -1), order="F"), "prediction"
+        columns = np.arange(values.shape[2])
     along = _one_each(x, "x", node, len(columns))
     data = None if y is None else _one_each(observations(fit, y) if isinstance(y, str) else y, "y", node, len(columns))
     widths = sorted(np.atleast_1d(width).tolist(), reverse=True)
     order = np.argsort(along, kind="stable")
     levels = [0.5] + [level for share in widths for level in tails(share)]
-    median, *ends = quantiles(fit.run.draws.values, levels, columns)[:, order]
+    median, *ends = quantiles(values, levels, columns)[:, order]
     ax = ax or new_axes()[0, 0]
     for k, share in enumerate(widths):
         label = f"{_percent(share)} interval"
         ax.fill_between(along[order], *ends[2 * k : 2 * k + 2], color=BLUE, alpha=0.2 + 0.1 * k, lw=0, label=label)
-    ax.plot(along[order], median, color=BLUE, lw=2, label="posterior median")
+    source = "prior" if fit.model and fit.model.prior_only else "posterior"
+    ax.plot(along[order], median, color=BLUE, lw=2, label=f"{source} median")
     if data is not None:
         opacity = float(np.clip(6 / np.sqrt(len(data)), 0.1, 0.8))
         ax.plot(along, data, "o", color=INK, ms=4, mew=0, alpha=opacity, label="data", zorder=1.5)
@@ -197,6 +208,18 @@ def ppc_density(fit: Fit, name: str, *, count: int = 50, yrep: str | None = None
     return dress(ax, xlabel=name)
 
 
+def prior_posterior(fit: Fit, *nodes: str, ax: Any = None) -> Any:
+    """Each node's prior under its posterior, with the share of the two that overlaps.
+
+    By default, of the first 12 saved nodes whose priors are fixed.
+    """
+    columns = _columns(fit, nodes or priors.saved_parameters(fit))
+    note = f"The first {_MOST_PANELS} of {len(columns):,} nodes" * (ax is None and len(columns) > _MOST_PANELS)
+    columns = columns[:_MOST_PANELS] if note else columns
+    found = iter(priors.priors_of(fit, columns))
+    return _panels(fit, columns, note, ax, lambda ax, chains: priors.panel(ax, chains, next(found)))
+
+
 def convergence(fit: Fit, *, ax: Axes | None = None) -> Axes:
     """Every node's R-hat against its ESS, with the limits that each must meet. An R-hat above 3 is drawn at 3."""
     found = fit.diagnostics
@@ -232,11 +255,14 @@ def _slowest(fit: Fit, columns: np.ndarray, limit: int) -> tuple[np.ndarray, str
 
 def _each(fit: Fit, nodes: Sequence[str], ax: Any, draw: Callable[[Axes, np.ndarray], None]) -> Any:
     """A panel for each node."""
-    columns, note = _columns(fit, nodes), ""
+    columns = _columns(fit, nodes)
+    return _panels(fit, *(_slowest(fit, columns, _MOST_PANELS) if ax is None else (columns, "")), ax, draw)
+
+
+def _panels(fit: Fit, columns: np.ndarray, note: str, ax: Any, draw: Callable[[Axes, np.ndarray], None]) -> Any:
     if ax is not None:
         axes = given_axes(ax, len(columns))
     else:
-        columns, note = _slowest(fit, columns, _MOST_PANELS)
         across = 1 if len(columns) == 1 else 2 if len(columns) in (2, 4) else 3
         down = ceil(len(columns) / across)
         axes = new_axes(down, across, (6.4, 3.4) if across == 1 else (3.8 * across, 2.3 * down + 0.6)).ravel()

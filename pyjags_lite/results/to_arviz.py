@@ -33,7 +33,7 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool) -> Any:
     if fit.observed:
         observed = {name: (_axes(name, np.ndim(values)), values) for name, values in fit.observed.items()}
         groups["observed_data"] = dataset(observed, {})
-        if log_likelihood:
+        if log_likelihood and not (fit.model and fit.model.prior_only):
             variables, labels = _pointwise(fit.log_likelihood(conditional=False).draws)
             groups["log_likelihood"] = sampled(variables, **labels)
         if predictive:
