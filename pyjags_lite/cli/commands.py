@@ -11,6 +11,7 @@ import click
 from .. import __version__
 from . import terminal
 from .check_commands import CHECKS
+from .predict_commands import PREDICTIONS
 from .values import COUNT, NAMES, NUMBERS, PAIR, POSITIVE, SECONDS
 
 _FILE, _FOLDER = click.Path(dir_okay=False, readable=False, path_type=Path), click.Path(file_okay=False, path_type=Path)
@@ -59,7 +60,9 @@ def _inputs(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-@click.group(commands=CHECKS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    commands=[*PREDICTIONS, *CHECKS], context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.version_option(__version__, prog_name="pyjags-lite")
 def main() -> None:
     """Fit Bayesian models written for JAGS, WinBUGS or OpenBUGS, as they are.

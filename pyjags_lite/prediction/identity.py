@@ -52,11 +52,7 @@ class Identity:
             parents = {parent for name in group for parent in graph.predecessors(name)} - group
             is_altered = not differing.isdisjoint(parents | (group - drawn) | (group & set(altered) - changes.altered))
             free = group & drawn - set(same)
-            if (
-                parents & redrawn
-                or group & drawn & set(new)
-                or any(self._is_new(x, is_altered) for x in sorted(free))
-            ):
+            if parents & redrawn or group & drawn & set(new) or any(self._is_new(x, is_altered) for x in sorted(free)):
                 self.fresh |= free
                 redrawn |= group - (drawn - free)
             differing |= group - drawn if is_altered else set()

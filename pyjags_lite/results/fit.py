@@ -256,14 +256,18 @@ class Fit(Checks):
         new rows and later times are drawn from the model. Where that cannot be told it refuses, and the variable must
         be named in `new`, to be drawn afresh, or in `same`, to keep its fitted values.
         """
-        if data is None and not (new or same) and (not self.model or name in self.observed):
-            self.replicates(name)
-            return self._replicates[name].list[name]
-        (draws,) = Sims(self._afterwards.predicted(name, data, new, same)).list.values()
-        return draws
+        draws = self.predictions(name, data, new=new, same=same)
+        sims = cached if (cached := self._replicates.get(name)) and cached.draws is draws else Sims(draws)
+        return sims.list[draws.variables[0].name]
+
+    def predictions(self, name: str, data: Any = None, *, new: Names = (), same: Names = ()) -> Draws:
+        """The draws behind `predict`, by chain."""
+        if data is None and isinstance(name, str) and not (new or same) and (not self.model or name in self.observed):
+            return self.replicates(name)
+        return self._afterwards.predicted(name, data, new, same)
 
     def replicates(self, name: str) -> Draws:
-        """The draws behind `predict`, by chain."""
+        """New draws of an observed variable, by chain."""
         observations(self, name)
         if name not in self._replicates:
             drawn = self._afterwards.drawn(name) if self._from_prior else self.run.replicates([name])

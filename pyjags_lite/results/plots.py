@@ -213,11 +213,11 @@ def prior_posterior(fit: Fit, *nodes: str, ax: Any = None) -> Any:
 
     By default, of the first 12 saved nodes whose priors are fixed.
     """
-    columns = _columns(fit, nodes or priors.saved_parameters(fit))
+    columns = priors.columns_of(fit, nodes)
     note = f"The first {_MOST_PANELS} of {len(columns):,} nodes" * (ax is None and len(columns) > _MOST_PANELS)
     columns = columns[:_MOST_PANELS] if note else columns
-    found = iter(priors.priors_of(fit, columns))
-    return _panels(fit, columns, note, ax, lambda ax, chains: priors.panel(ax, chains, next(found)))
+    found = iter(priors.contrasts(fit, columns))
+    return _panels(fit, columns, note, ax, lambda ax, _: next(found).draw(ax))
 
 
 def convergence(fit: Fit, *, ax: Axes | None = None) -> Axes:

@@ -218,7 +218,8 @@ def test_centred_and_nested_effects_stay_as_groups_are_added():
 
 @pytest.mark.slow
 def test_animals_keep_their_effects_at_new_times():
-    code = "for (i in 1:N) { u[i] ~ dnorm(0, 1); for (j in 1:T) { y[i,j] ~ dnorm(mu[i,j], 1); mu[i,j] <- u[i] + b * x[j] } }"
+    code = """for (i in 1:N) { u[i] ~ dnorm(0, 1)
+                               for (j in 1:T) { y[i,j] ~ dnorm(mu[i,j], 1); mu[i,j] <- u[i] + b * x[j] } }"""
     fit = fitted(code + "; b ~ dnorm(0, 1)", {"y": Y.reshape(4, 3), "x": [1, 2, 3], "N": 4, "T": 3})
     u, b = draws(fit, "u", "b")
     close(fit.predict("mu", {"x": GRID}), u[:, :, None] + (b * GRID)[:, None])
@@ -242,10 +243,11 @@ def test_a_gaussian_process_is_not_drawn_from_its_prior_unasked(field):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("law", ["t[i] ~ dnorm(a + b * x[i], 1) C(limit[i],)", "t[i] ~ dnorm(a + b * x[i], 1); over[i] ~ dinterval(t[i], limit[i])"])  # fmt: skip
+@pytest.mark.parametrize("law", ["C(limit[i],)", "; over[i] ~ dinterval(t[i], limit[i])"])
 def test_new_rows_are_not_censored(law):
     data = {"t": np.where(Y > 0.5, np.nan, Y), "limit": np.full(12, 0.5), "x": X, "n": 12}
-    fit = fitted(f"for (i in 1:n) {{ {law} }}; " + PRIORS, data | ({"over": Y > 0.5} if "over" in law else {}))
+    code = f"for (i in 1:n) {{ t[i] ~ dnorm(a + b * x[i], 1) {law} }}; "
+    fit = fitted(code + PRIORS, data | ({"over": Y > 0.5} if "over" in law else {}))
     a, b = draws(fit, "a", "b")
     assert_standard_normal(fit.predict("t", {"x": GRID}) - a - b * GRID)
 
