@@ -14,6 +14,8 @@ if (length(lacking)) {
   install.packages(lacking)
 }
 
+# R puts the system's libraries first, and a Python from pyenv or conda would then load another Python's.
+Sys.unsetenv("LD_LIBRARY_PATH")
 run <- function(program, ...) {
   if (system2(program, shQuote(c(...))) != 0) stop("This failed: ", paste(program, ...), call. = FALSE)
 }

@@ -14,7 +14,8 @@ bridge <- function() {
     if (!reticulate::py_available() && !nzchar(Sys.getenv("RETICULATE_PYTHON"))) {
       for (python in installed_python()) reticulate::use_python(python, required = FALSE)
     }
-    session$bridge <- tryCatch(reticulate::import("pyjags_lite.frontends.r"), error = function(e) {
+    # reticulate warns of Poetry in any folder that has a pyproject.toml.
+    session$bridge <- tryCatch(suppressWarnings(reticulate::import("pyjags_lite.frontends.r")), error = function(e) {
       stop("jagslite needs the Python package pyjags-lite. Run `Rscript r/install.R` in its repository, or set ",
            "RETICULATE_PYTHON to a Python that has it, and restart R.\n", conditionMessage(e), call. = FALSE)
     })
