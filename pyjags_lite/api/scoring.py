@@ -20,9 +20,10 @@ from ..scoring import units
 from ..scoring.factors import FactorGraph
 from ..scoring.observations import Scored, censoring, indirect_data, scored
 from ..scoring.priors import priors
-from ..scoring.scores import PlugIn, Scores
+from ..scoring.scores import Evidence, PlugIn, Scores
 from ..scoring.states import latent_states, unfolded
 from ..scoring.summation import Summation
+from .evidence import marginal_likelihood
 from .observed import ObservedVariable
 from .plug_in import plug_in
 
@@ -110,6 +111,9 @@ class RunScoring:
         totals = np.concatenate([block.sum(axis=2) for block in self._run.blocks(formula)], axis=1)
         return totals, sorted({x.variable.name for x in plates})
 
+    def marginal_likelihood(self) -> Evidence:
+        return marginal_likelihood(self._run)
+
     def scores(self, conditional: bool) -> Scores:
         return self._conditional if conditional or not self.states else self._summed
 
@@ -132,7 +136,7 @@ class RunScoring:
         summation = Summation(model)
         rows, row_of = model.rows()
         rows = replace(rows, doubt=_unscored(model.left_out))
-        inputs, columns = self._addresses(graph, summation.inputs), row_of[summation.units]
+        inputs, columns = self.addresses(graph, summation.inputs), row_of[summation.units]
 
         def blocks() -> Iterator[np.ndarray]:
             for block in self._run.unknowns(inputs, len(columns)):
@@ -141,7 +145,7 @@ class RunScoring:
 
         return Scores(rows, blocks)
 
-    def _addresses(self, graph: Graph, unknowns: np.ndarray) -> np.ndarray:
+    def addresses(self, graph: Graph, unknowns: np.ndarray) -> np.ndarray:
         """Where the run's own graph has these unknowns of another."""
         own = np.zeros(graph.space.size, dtype=np.int64)
         for nodes in graph.with_role(Role.SAMPLED):
@@ -163,7 +167,7 @@ class RunScoring:
         blank = self._rebuilt({name: np.full(self._graph.variables[name].shape, np.nan)})
         for graph in (unfolded(self._graph, self.states, self._rebuilt), blank):
             summation = Summation(FactorGraph(graph, self.states))
-            totals.append(summation(next(self._run.unknowns(self._addresses(graph, summation.inputs), 1))[:, 0]).sum())
+            totals.append(summation(next(self._run.unknowns(self.addresses(graph, summation.inputs), 1))[:, 0]).sum())
         return bool(np.isclose(totals[0], totals[1], rtol=1e-7))
 
 

@@ -92,6 +92,33 @@ def sensitivity(answer: Answer, path: Path, nodes: tuple[str, ...], priors: list
     answer.table(opened(path).prior_sensitivity(*nodes, priors=priors))
 
 
+@click.command(short_help="Estimate the marginal likelihood of a saved fit.")
+@_FIT
+@answering()
+def evidence(answer: Answer, path: Path) -> None:
+    """Print the log marginal likelihood by bridge sampling, and its standard error. `compare` gives Bayes factors."""
+    import pandas as pd
+
+    found = opened(path).marginal_likelihood()
+    answer.table(pd.DataFrame({"log_evidence": found.log, "se": found.se}, pd.Index([str(path)], name="fit")))
+
+
+@click.command(short_help="Compare saved fits of the same data.")
+@click.argument("paths", metavar="FIT FIT...", type=SAVED_FIT, nargs=-1, required=True)
+@click.option(
+    "--criterion",
+    type=click.Choice(["loo", "waic", "dic", "evidence"]),
+    default="loo",
+    help="evidence gives Bayes factors. Default: loo.",
+)
+@answering()
+def compare(answer: Answer, paths: tuple[Path, ...], criterion: str) -> None:
+    """Print a table of fits of the same observations, best first."""
+    from .. import results
+
+    answer.table(results.compare({str(path): opened(path) for path in paths}, criterion).rename_axis("fit"))
+
+
 @click.command(short_help="Rank the elements of a node in a saved fit.")
 @_FIT
 @click.argument("node")
@@ -118,4 +145,4 @@ def differences(answer: Answer, path: Path, node: str, **options: Any) -> None:
     answer.table(opened(path).differences(node, **options))
 
 
-CHECKS = [ppc, residuals, dic, sensitivity, ranks, differences]
+CHECKS = [ppc, residuals, dic, sensitivity, evidence, compare, ranks, differences]

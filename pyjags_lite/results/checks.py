@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 import numpy as np
 
 from ..errors import ModelError, warn_user
-from ..scoring.scores import PlugIn, Tails
+from ..scoring.scores import Evidence, PlugIn, Tails
 from . import leverage, ranking
 from .discrepancy import Discrepancy, GoodnessOfFit, goodness_of_fit
 from .predictive import PredictiveCheck, Statistic, predictive_check
@@ -127,6 +128,20 @@ class Checks:
         The priors are those of the variables in `priors`, by default the nodes that have no unknown parent.
         """
         return prior_sensitivity(self._fit, nodes, priors)
+
+    def marginal_likelihood(self) -> Evidence:
+        """The probability of the data under the model and its prior, by bridge sampling: `.log` and its `.se`.
+
+        The priors must be proper. `compare(fits, criterion="evidence")` gives Bayes factors.
+        """
+        if (found := self._evidence()).warning:
+            warn_user(found.warning)
+        return found
+
+    def _evidence(self) -> Evidence:
+        found = self._once(("evidence",), self.run.scoring.marginal_likelihood)
+        doubt = "" if self._fit.converged else "The marginal likelihood is not reliable: the run has not converged."
+        return replace(found, warning=f"{doubt} {found.warning}".strip())
 
     # Ranks
 

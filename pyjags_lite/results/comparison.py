@@ -23,19 +23,24 @@ if TYPE_CHECKING:
 def compare(
     fits: Mapping[str, Fit] | Sequence[Fit], criterion: str = "loo", *, conditional: bool = False, by: By | None = None
 ) -> pd.DataFrame:
-    """Fits of the same observations, best first, by "loo", "waic" or "dic". The options are those of `Fit.loo`.
+    """Fits of the same observations, best first, by "loo", "waic", "dic" or "evidence", which gives Bayes factors.
 
-    Where the fits' units differ, all are scored on the smallest groups that hold whole units of each.
+    The options are those of `Fit.loo`. Where the fits' units differ, all are scored on the smallest groups that hold
+    whole units of each.
     """
     import pandas as pd
 
     named = dict(fits) if isinstance(fits, Mapping) else {f"model {k}": fit for k, fit in enumerate(fits, 1)}
-    if criterion not in ("loo", "waic", "dic"):
-        raise ModelError(f"The criterion must be 'loo', 'waic' or 'dic', not {criterion!r}.")
+    if criterion not in ("loo", "waic", "dic", "evidence"):
+        raise ModelError(f"The criterion must be 'loo', 'waic', 'dic' or 'evidence', not {criterion!r}.")
     if len(named) < 2:
         raise ModelError("A comparison needs at least two fits.")
     if criterion == "dic":
         return _by_dic(named, by)
+    if criterion == "evidence":
+        if conditional or by is not None:
+            raise ModelError("The marginal likelihood is of all the data, so it takes neither conditional nor by.")
+        return _by_evidence(named)
     results, places = _on_shared_rows(named, criterion, conditional, by)
     ranked = sorted(results, key=lambda name: -results[name].elpd)
     shares = {name: np.bincount(places[name], results[name].elpd_i) for name in ranked}
@@ -64,6 +69,32 @@ def _by_dic(fits: Mapping[str, Fit], by: By | None) -> pd.DataFrame:
         )
     table = pd.DataFrame({name: {"dic": fit.dic, "pv": fit.pv} for name, fit in fits.items()}).T.sort_values("dic")
     return table.assign(dic_diff=table["dic"] - table["dic"].min())
+
+
+def _by_evidence(fits: Mapping[str, Fit]) -> pd.DataFrame:
+    """Bayes factors against the best, and each model's probability if all were equally likely beforehand."""
+    import pandas as pd
+
+    _check_same_data(fits, summed=True)
+    found = {}
+    for name, fit in fits.items():
+        try:
+            found[name] = fit._evidence()
+        except ModelError as error:
+            raise ModelError(f"{name}: {error.message}", error.span, error.hint) from None
+        if found[name].warning:
+            warn_user(f"{name}: {found[name].warning}")
+    ranked = sorted(found, key=lambda name: -found[name].log)
+    log, se = np.array([(found[name].log, found[name].se) for name in ranked]).T
+    figures = {
+        "log_evidence": log,
+        "se": se,
+        "log_bayes_factor": log - log[0],
+        "se_diff": np.append(0, np.hypot(se[1:], se[0])),
+        "probability": np.exp(log - np.logaddexp.reduce(log)),
+        "reliable": [not found[name].warning for name in ranked],
+    }
+    return pd.DataFrame(figures, ranked)
 
 
 def _on_shared_rows(

@@ -43,10 +43,11 @@ class Factor:
 
 def _density(nodes: Nodes) -> Expr:
     """Enumeration meets values that no chain would, such as fewer animals than were counted."""
-    return guarded(nodes.log_density(), nodes.rules(nodes.value))
+    return guarded(Scored.of(nodes).log_probability, nodes.rules(nodes.value))
 
 
-def _factors(graph: Graph) -> Iterator[Factor]:
+def factors_of(graph: Graph) -> Iterator[Factor]:
+    """Together they are the joint density, with censored values that have no children integrated out."""
     found = censoring(graph)
     for nodes in (*observations(graph), *found.other):
         value = _density(nodes)
@@ -71,9 +72,11 @@ class FactorGraph:
     For each row, `scopes` lists its states, padded with -1, and `is_data` says whether it is an observation. States
     that share a factor are of one `piece`, which is summed as a whole. `unit` labels the rows of data that belong
     together: those of a piece, and of pieces that only a state given in the data keeps apart.
+
+    For the `joint` density every factor counts as data, the priors too, and all may be one unit.
     """
 
-    def __init__(self, graph: Graph, names: list[str]) -> None:
+    def __init__(self, graph: Graph, names: list[str], joint: bool = False) -> None:
         self.graph, self.names, space = graph, names, graph.space
         scored_whole = space.marks(*(x.nodes.addresses for x in censoring(graph).censored if x.childless))
         plates = [x for x in graph.plates if x.variable.name in names and x.role is not Role.FORWARD]
@@ -83,7 +86,7 @@ class FactorGraph:
             space.marks(*(x.addresses for x in plates)) & ~scored_whole & ~space.known[: space.size]
         )
         free = space.marks(*(x.unknowns for x in plates if x.role is Role.SAMPLED))[states]
-        factors = list(_factors(graph))
+        factors = list(factors_of(graph))
         readers = [Reader(x.nodes.rows, Stage.summing(x.nodes.rows, x.value).reads) for x in factors]
         if (marks := Dependence(space, readers, states).scopes(_MOST_READ)) is None:
             raise CannotSum(f"one node depends on more than {_MOST_READ} of them")
@@ -96,6 +99,7 @@ class FactorGraph:
         is_data = np.repeat([x.scored is not None for x in factors], sizes)
         # A function such as dsum has a probability only once something is summed out.
         is_data &= ~np.repeat([x.nodes.distribution.observable for x in factors], sizes) | (scopes[:, 0] >= 0)
+        is_data |= joint
         piece = components(scopes, len(states))
         observed = np.isin(piece, piece[scopes[is_data & (scopes[:, 0] >= 0), 0]])
         kept = is_data | ((scopes[:, 0] >= 0) & observed[scopes[:, 0]])
@@ -108,7 +112,7 @@ class FactorGraph:
         self.scopes = np.where(scopes[kept] >= 0, (np.cumsum(observed) - 1)[scopes[kept]], -1)
         self.is_data, self.variable = is_data[kept], self._variables(self.addresses)
         through_given = np.where(linked[kept, 0] >= 0, components(linked, len(states))[linked[kept, 0]], -1)
-        self.unit = self._units(through_given)
+        self.unit = np.zeros(len(self.scopes), dtype=np.int64) if joint else self._units(through_given)
 
     def rows(self) -> tuple[units.Units, np.ndarray]:
         """A row of the log-likelihood for each unit, and the row of each label in `unit`."""

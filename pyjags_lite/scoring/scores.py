@@ -70,6 +70,22 @@ class PlugIn:
     points: np.ndarray
 
 
+@dataclass(frozen=True, repr=False)
+class Evidence:
+    """The `log` of a marginal likelihood, with its Monte Carlo standard error `se`.
+
+    `log_constraint` is the log of the prior probability of the model's constraints, which has been divided out.
+    """
+
+    log: float
+    se: float
+    log_constraint: float = 0.0
+    warning: str = ""
+
+    def __repr__(self) -> str:
+        return f"Log marginal likelihood {self.log:.3f}, with standard error {self.se:.3f}.\n{self.warning}".strip()
+
+
 class Scoring(Protocol):
     """How well each draw of a run fits the observations. A censored one counts by the probability of its interval."""
 
@@ -98,6 +114,8 @@ class Scoring(Protocol):
 
     def log_prior(self, names: Sequence[str] | None) -> tuple[np.ndarray, list[str]]:
         """Of these variables or else of those with fixed priors, shaped (chains, draws); and their names."""
+
+    def marginal_likelihood(self) -> Evidence: ...
 
     def scores(self, conditional: bool) -> Scores:
         """Given the states, or with them summed out. The second, or its blocks, may raise `CannotSum`."""

@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from pyjags_lite import jags
 
@@ -38,3 +39,13 @@ def test_checks_of_fit_and_of_priors(command, fit):
     np.testing.assert_allclose(pd.read_csv("s.csv")["prior"], fit.prior_sensitivity("a[2]")["prior"])
     assert all(Path(f"{name}.svg").stat().st_size for name in "prl")
     assert "not an observed variable" in command("residuals fit.npz a", 1).output
+
+
+def test_evidence(command, fit):
+    exact = stats.multivariate_normal(cov=np.eye(4) + 100 * np.kron(np.eye(2), np.ones((2, 2)))).logpdf([1, 2, 7, 8])
+    command("evidence fit.npz -o e.csv")
+    found = pd.read_csv("e.csv").iloc[0]
+    assert abs(found["log_evidence"] - exact) < 4 * found["se"] < 0.05
+    fit.update(100).save("longer.npz")
+    assert "log_bayes_factor" in command("compare fit.npz longer.npz --criterion evidence").output
+    assert "at least two" in command("compare fit.npz", 1).output
