@@ -18,6 +18,7 @@ from ..engine.recall import Evaluation, recall
 from ..engine.recipe import Purpose, stream
 from ..engine.record import width
 from ..engine.replay import columns_of
+from ..engine.sampler_stats import Tally
 from ..errors import ModelError
 from ..storage import memory
 from .run import CompletedRun
@@ -101,17 +102,19 @@ def widened(run: CompletedRun, names: Sequence[str]) -> CompletedRun:
 class WiderRun(CompletedRun):
     """Its record stays as the run made it, since only the same monitors repeat the same forward draws."""
 
+    as_run: CompletedRun
     names: tuple[str, ...]
     whole: Draws
 
     @staticmethod
     def of(run: CompletedRun, names: tuple[str, ...], added: Draws) -> WiderRun:
-        earlier = run.names if isinstance(run, WiderRun) else ()
-        return WiderRun(**_parts(run), names=earlier + names, whole=_merged(run, run.draws, added))
+        first, earlier = (run.as_run, run.names) if isinstance(run, WiderRun) else (run, ())
+        parts = {each.name: getattr(run, each.name) for each in fields(CompletedRun)}
+        return WiderRun(**parts, as_run=first, names=earlier + names, whole=_merged(run, run.draws, added))
 
     @cached_property
-    def as_run(self) -> CompletedRun:
-        return CompletedRun(**_parts(self))
+    def tally(self) -> Tally:
+        return self.as_run.tally
 
     @cached_property
     def draws(self) -> Draws:
@@ -140,7 +143,3 @@ class WiderRun(CompletedRun):
         about = {"names": self.names, "variables": [{"name": x.name, "shape": x.shape} for x in added.variables]}
         entries: Entries = {"added.json": json.dumps(about), "added_draws": added.values}
         save(self.as_run, path, overwrite, entries | {f"added/{x.name}": x.cells for x in added.variables})
-
-
-def _parts(run: CompletedRun) -> dict[str, Any]:
-    return {each.name: getattr(run, each.name) for each in fields(CompletedRun)}

@@ -81,7 +81,8 @@ class Changes:
         if axis in axes.tangled or (axis in self.doubtful and not different):
             return Change.UNCLEAR
         if axis in axes.time:
-            return Change.UNCLEAR if different or axis in self._shrunk else Change.EXTENDED
+            shorter = axis in self._shrunk and axis not in axes.labelled  # which may be meant as the steps ahead
+            return Change.UNCLEAR if different or shorter else Change.EXTENDED
         if axis in axes.coupled or axis not in self.units:
             return Change.UNCLEAR
         if different:
@@ -101,20 +102,23 @@ class Changes:
         table = np.nan_to_num(np.hstack([x[: min(map(len, columns))] for x in columns]))
         return 1 < len(table) == len(np.unique(table, axis=0))
 
-    def retained(self, axis: Axis, needed: Collection[str]) -> list[str]:
-        """The fitted covariates along an axis that a prediction would read."""
-        outline = self._outline
-        old = outline.data.keys() - self._new.changed.keys() - outline.drawn - self._recomputed
-        return sorted(name for name in old if name in needed and axis in self._axes.of(name))
-
-    @property
-    def _recomputed(self) -> set[str]:
-        return below(self._outline.dependence, self._new.changed) - self._outline.given.keys()
+    def _stale(self, axis: Axis, needed: Collection[str]) -> list[str]:
+        """The fitted covariates along an axis that a prediction would read. Those with spare rows may be meant."""
+        outline, new = self._outline, self._new
+        rebuilt = below(outline.dependence, new.changed) - outline.given.keys()
+        old = outline.data.keys() - new.changed.keys() - outline.drawn - rebuilt
+        most = max((before for before, _ in new.sizes.get(axis, {}).values()), default=np.inf)
+        return sorted(
+            name
+            for name in old.intersection(needed)
+            for own, length in zip(self._axes.of(name), outline.shapes[name], strict=True)
+            if own == axis and (length <= most or axis in self._different | self.doubtful)
+        )
 
     def check_lengths(self, target: str, needed: Collection[str]) -> None:
         """Refuse to pair new rows with old covariates, or to leave new rows unread."""
         for axis in (x for x in self.resized if self.of(x, needed) is not Change.EXTENDED):
-            if stale := self.retained(axis, needed):
+            if stale := self._stale(axis, needed):
                 raise ModelError(
                     f"{target} depends on {', '.join(stale)}, which the new data do not give for the new rows.",
                     hint=f"Add {stale[0]} to them, as an array or as one number for every row.",

@@ -67,7 +67,7 @@ class Identity:
         changes = {self._changes.of(axis, self._needed) for axis in axes} - {None}
         if name not in outline.informed:  # the data said nothing of it, so nothing is lost
             return altered or bool(changes - {Change.EXTENDED} or outline.axes.joint[name] & self._changes.moved)
-        if Change.REPLACED in changes or (Change.REVISED in changes and (altered or self._has_new_rows(name))):
+        if Change.REPLACED in changes or (Change.REVISED in changes and altered):
             return True
         if name in outline.leaves - outline.recursive and (altered or changes - {Change.EXTENDED}):
             return True
@@ -76,12 +76,6 @@ class Identity:
         elif altered and (axes or above(self._graph, [name]) & outline.drawn - {name}):
             self.doubts[name] = _ALTERED
         return False
-
-    def _has_new_rows(self, name: str) -> bool:
-        """Whether it has an element for each observation, and no covariate of those is the old one."""
-        axes, own = self._outline.axes, set(self._outline.axes.of(name))
-        by_observation = any(own >= set(axes.of(x)) > set() for x in self._outline.leaves)
-        return by_observation and not any(self._changes.retained(axis, self._needed) for axis in own)
 
     def check(self, needed: Collection[str]) -> None:
         if not (names := sorted(self.doubts.keys() & set(needed))):

@@ -16,7 +16,7 @@ class Outline:
     """`data` is all that the model was given or made in its data block, and `given` the part that the user gave.
 
     `informed` variables are the `responses` and those above them. `leaves` are the responses that are not also states
-    or covariates of others. `structural` variables decide the length of a loop or a range.
+    or covariates of others, and `recursive` variables are series. `structural` variables decide the length of a loop or a range.
     """
 
     def __init__(self, program: ast.Program, graph: Graph, given: dict[str, np.ndarray]) -> None:
@@ -39,9 +39,10 @@ class Outline:
         self.responses = responses(graph) or {x for x in self.drawn if below(values, [x]) & self.drawn == {x}}
         self.informed = above(values, self.responses)
         flags = {x.variable.name for x in graph.plates if x.distribution.observable}
-        children = self.drawn & self.informed - flags
-        self.leaves = {x for x in self.responses if below(values, [x]) & children <= {x}}
-        self.recursive = {x for x in self.drawn if x in below(values, values.successors(x))}
+        later = {x: below(values, [x]) - above(values, [x]) for x in self.responses}
+        self.leaves = {x for x in self.responses if later[x].isdisjoint(self.responses - flags)}
+        cyclic = {x for x in self.drawn if x in below(values, values.successors(x))}
+        self.recursive = {x for x in cyclic if not self.axes.time.isdisjoint(self.axes.of(x))}
         ends = {x.name for r in self.axes.ranges for x in ast.names_in(r.values) if x.name not in counters(r.statement)}
         self.structural = above(dependence_of((x for x in statements if x.name not in self.drawn), self.data), ends)
 

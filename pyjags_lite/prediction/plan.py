@@ -63,6 +63,9 @@ class Prediction:
         for name in sorted(summaries.doubts.keys() & needed - draft.borrowed.keys()):
             raise summaries.doubts[name]
         identity.check(needed)
+        for statement in (x for x in draft.prepared if x.name in needed and isinstance(x.relation, ast.Stochastic)):
+            message = f"The data block would simulate {statement.name} again, and the fit was made on the old values."
+            raise ModelError(message, statement.relation.span, f"Give {statement.name} in the new data.")
         for name in sorted(needed & outline.drawn - draft.borrowed.keys() - self._fresh):
             self._carry_over(name, data)
         self.graph = None if target in draft.borrowed else self._build()

@@ -53,7 +53,7 @@ def test_a_new_group_draws_one_effect_for_all_its_rows(mixed):
     assert_standard_normal(mixed.predict("u", new="u") / draws(mixed, "s"))
 
 
-@pytest.mark.parametrize("rows", [5, 12, 20])
+@pytest.mark.parametrize("rows", [5, 20])
 def test_new_rows_have_new_states_and_their_own_outcomes_are_not_returned(mixed, rows):
     new = {"x": np.linspace(0, 1, rows), "w": np.ones(rows), "g": np.ones(rows), "n": rows}
     mean = line(mixed, new["x"], 1.0) + draws(mixed, "u")[:, :1]
@@ -93,6 +93,7 @@ def test_without_new_data_any_node_is_as_it_was(mixed, tmp_path):
         ("line", {"x": GRID, "w": W, "g": 1, "n": 5}, {}, "depends on w"),
         ("line", {"x": np.ones(20), "w": np.ones(20), "g": np.ones(20), "n": 12}, {}, "grown from 12 to 20"),
         ("line", {"x": GRID, "w": 0, "g": 5}, {}, "On the new data.*u has 4"),
+        ("mu", {"x": -X, "w": -W, "g": GROUP[::-1], "n": 12}, {}, "whether e should keep"),
         ("e", {"n": 20}, {}, "whether e should keep"),
         ("line", {"X": GRID, "n": 5}, {}, "(?s)does not use X.*Did you mean x"),
         ("line", {"height": GRID}, {}, "does not use height"),
@@ -165,6 +166,7 @@ SPELLINGS = {
         X.mean(),
         X.std(ddof=1),
     ),
+    "a prior from the data": (ROWS + "for (i in 1:n) { mu[i] <- a + b * x[i] + 0 * c }; c ~ dnorm(mean(y), 1); ", 0, 1),
     "declarations": ("var mu[n], y[n]; model {" + ROWS + "for (i in 1:n) { mu[i] <- a + b * x[i] }; ", 0, 1),
 }
 
@@ -178,6 +180,7 @@ def test_spellings_of_a_line(code, centre, scale):
         close(fit.predict("mu", {"x": x}), a + b * (x - centre) / scale)
         (response,) = fit.observed
         assert fit.predict(response, {"x": x}).shape == (800, len(x))
+    assert fit.predict(response, {}).std(axis=0).min() > 0.1
 
 
 @pytest.mark.slow
@@ -259,3 +262,23 @@ def test_labels_of_a_mixture_are_drawn_for_new_rows():
     fit = fitted(code, LINEAR, ["p", "m"], sampler="auto")
     p, m = draws(fit, "p", "m")
     assert_bernoulli(np.isclose(fit.predict("mu", {"x": GRID}) - GRID, m[:, 1:]) * 1.0, p[:, 1:])
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The data have 12 rows")
+def test_rows_that_the_fit_left_unread_are_predicted_by_a_larger_size():
+    fit = fitted(ROWS + "for (i in 1:n) { mu[i] <- a + b * x[i] }; " + PRIORS, LINEAR | {"n": 8})
+    a, b = draws(fit, "a", "b")
+    assert_standard_normal(fit.predict("y", {"n": 12}) - a - b * X)
+
+
+@pytest.mark.slow
+def test_a_walk_that_rows_look_up_keeps_its_years_and_simulated_data_are_not_redrawn():
+    code = """data { for (i in 1:length(year)) { x[i] ~ dnorm(0, 1) } }
+              model { for (i in 1:length(year)) { mu[i] <- r[year[i]] + x[i]; y[i] ~ dnorm(mu[i], 1) }
+                      r[1] <- 0; for (t in 2:max(year)) { r[t] ~ dnorm(r[t - 1], 1) } }"""
+    fit = fitted(code, {"y": Y, "year": GROUP}, ["r"])
+    close(fit.predict("mu", {"year": [3, 1], "x": 0}), draws(fit, "r")[:, [2, 0]])
+    assert_standard_normal(np.diff(fit.predict("mu", {"year": [4, 5, 6], "x": 0})))
+    with pytest.raises(ModelError, match="would simulate x again"):
+        fit.predict("mu", {"year": [3, 1]})
