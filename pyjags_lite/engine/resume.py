@@ -34,7 +34,8 @@ def warm_up_step(chains: Sequence[Chain]) -> int:
     """The iterations until an automatic warm-up next asks whether it can end, which are few if they are costly."""
     done, cycles = chains[0].iteration, max(1.0, *(chain.cycles for chain in chains))
     step = max(LEAST_WARM_UP - done, WARM_UP_STEP - done % WARM_UP_STEP)
-    return min(step, max(FIRST_WINDOW // 2, int(NOTICEABLE / 4 / cycles))) if done else FIRST_WINDOW
+    counted = done and all(chain.cycles or chain.settled for chain in chains)  # which takes a whole window
+    return min(step, max(FIRST_WINDOW // 2, int(NOTICEABLE / 4 / cycles))) if counted else FIRST_WINDOW
 
 
 def _tuned_again(recipe: Recipe, saved: Snapshot, number: int) -> Chain:
