@@ -20,11 +20,12 @@ from .discrete.marginalise import SummedOut
 from .exact.claims import exact_draws
 from .exact.effects import ConjugateEffects, conjugate_effects
 from .factors.moves import FactorMoves, factor_moves
+from .fields.finding import Field, find_field
 from .modes.search import Modes
 from .single_site.sweep import SingleSite
 from .switches.partners import partners
 from .switches.update import Switches
-from .update import Marginalised, Update
+from .update import Declined, Marginalised, Update
 
 METHODS = ("auto", "baseline", "metropolis", "conjugate", "nuts", "tempering")
 
@@ -91,6 +92,10 @@ class Analysis:
         return by_blas(self.posterior, self.dense_normals)
 
     @cached_property
+    def field(self) -> Field | Declined:
+        return find_field(self.posterior, self.smooth)
+
+    @cached_property
     def factor_moves(self) -> FactorMoves | None:
         return factor_moves(self.posterior, self.continuous)
 
@@ -108,6 +113,8 @@ class Analysis:
         """What a search finds, where a gradient covers the whole posterior and Gibbs sampling is not the favourite."""
         if any(x.size * x.vectors >= options.UNRIVALLED_FIELD for x in self.dense_normals):
             return None  # each gradient would cost a factorisation
+        if isinstance(self.field, Field) and self.field.coupled and self.field.near_normal:
+            return None  # with such a field held still, the search finds only the spikes where its scale is 0
         left_out = self.summed_out or self.effects
         plates = without(self.smooth, self.space.marks(*(x.addresses for x in [left_out] if x)))
         left = self.left_by(left_out) & ~self.space.marks(unknowns_of(plates))

@@ -82,13 +82,15 @@ class Contest:
         )
         untried = [k for mover in movers for k in mover.kernels if np.isnan(scores[k])]
         learning = any(mover.window for mover in movers)
-        standing.tuned = not learning and not untried
+        # A short window of tuning is too noisy to be the only score of a plan that usually needs no rival.
+        doubted = tuning and (enough := self._candidates[self.plan].enough) and rate * enough < 1
+        standing.tuned = not learning and not untried and not doubted
         if not all(mover.sound for mover in movers):
             scores[:], standing.tuned = -1.0, True
         waiting = [plan for plan in range(len(self.scores)) if self._deserves_a_turn(plan)]
         plan = self.plan if self.plan in waiting else waiting[0] if waiting else self._leader
         if plan == self.plan and not standing.tuned:
-            self.turn.kernel = 0 if learning else untried[0]
+            self.turn.kernel = 0 if learning or not untried else untried[0]
         else:
             self.turn.plan, self.turn.kernel = plan, self._best_kernel(plan)
         self.turn.encores = self.turn.encores + 1 if not waiting and self.standings[plan].tuned else 0
@@ -112,7 +114,8 @@ class Contest:
 
     def _allowance(self, plan: int) -> float:
         rival = np.delete(self._rates, plan).max(initial=-math.inf)
-        whole_run = self._first_allowance if rival == -math.inf else MIN_ESS / rival if rival > 0 else math.inf
+        first = max(self._first_allowance, MIN_ESS * self._candidates[plan].enough)
+        whole_run = first if rival == -math.inf else MIN_ESS / rival if rival > 0 else math.inf
         return max(options.LEAST_ALLOWANCE, whole_run)
 
     def _deserves_a_turn(self, plan: int) -> bool:

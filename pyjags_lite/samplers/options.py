@@ -48,10 +48,13 @@ JUMP_SHARE = 0.25  # of the iterations, in which a jump between modes is propose
 
 # Latent fields.
 SMALLEST_FIELD = 10  # elements; the joint update's dense metric serves fewer
+MANY_GROUPS = 3000  # independent effects, from which tuning a metric costs more than a whole run as a field
 MOST_SCALES = 14  # coordinates that move together with a field, since a proposal's t distribution has room for no more
 MOST_FACTORISING = 300  # multiplications in a factorisation, for each cycle of the density
 ENOUGH_PROPOSALS = 150  # for an effective draw; no other plan has been seen to gain much on a field that mixes so well
-FIELD_ACCEPTANCE = 0.75
+SCALE_WINDOWS = (30, 60, 120, 240, 400)  # iterations, each ending in new centres and new proposals
+DRAWS_A_SCALE = 90  # tuning ends with so many for each, since better proposals would not repay a further window
+FIELD_ACCEPTANCE = 0.85  # of trajectories; it is high because one more kick cuts their error severalfold
 SLICE_SHARE = 0.6  # of a field's scales, that get a slice move in an iteration if no independent proposal is accepted
 
 # Dense normal fields.

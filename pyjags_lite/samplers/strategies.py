@@ -39,8 +39,8 @@ STRATEGIES: list[Callable[[Analysis], Candidate | Declined]] = [
     wide_windowed_sums,
     proposed_labels,
     collapsed_block,
-    whitened_field,
     hmc,
+    whitened_field,
     gibbs,
     hmc_across_jumps,
 ]

@@ -9,13 +9,13 @@ from pyjags_lite.samplers.contest import Contest
 from pyjags_lite.samplers.plan import Candidate
 
 
-def plan(*rates, cycles=1e3, window=0, sound=True, least_cycles=0.0):
+def plan(*rates, cycles=1e3, window=0, sound=True, least_cycles=0.0, enough=0.0):
     """Its effective draws a cycle under each kernel. With a `window` it never finishes tuning."""
     return SimpleNamespace(**locals(), kernels=range(len(rates)), spent=0.0)
 
 
 def winner(*plans):
-    contest = Contest([Candidate(None, x.least_cycles) for x in plans], 1e3)
+    contest = Contest([Candidate(None, x.least_cycles, enough=x.enough) for x in plans], 1e3)
     for _ in range(500):
         if contest.decided:
             return contest.plan, int(contest.turn.kernel)
@@ -39,6 +39,22 @@ def test_a_plan_is_tried_only_if_it_could_win(least_cycles, tried):
 def test_a_plan_that_cannot_finish_tuning_gives_way_after_a_whole_run_of_its_rival():
     assert winner(plan(1e-6), slow := plan(1e-9, cycles=1e6, window=50)) == (0, 0)
     assert 400 / 1e-6 <= slow.spent < 2 * 400 / 1e-6
+
+
+@pytest.mark.parametrize(("enough", "tried"), [(2e5, False), (5e4, True)])
+def test_a_plan_that_is_quick_enough_needs_no_rival(enough, tried):
+    assert winner(plan(1e-5, enough=enough), rival := plan(1e-7)) == (0, 0)
+    assert bool(rival.spent) == tried
+
+
+@pytest.mark.parametrize(("enough", "next_plan"), [(1e8, 0), (0.0, 1)])
+def test_a_costly_plan_that_expects_no_rival_finishes_tuning_and_is_scored_again(enough, next_plan):
+    for window in (50, 0):  # with more tuning to come, and with none
+        contest = Contest([Candidate(None, enough=enough), Candidate(None)], 1e3)
+        for mover in (plan(0.0, window=50), plan(0.0, window=window)):
+            contest.turn.plan = 0
+            contest.record([mover], 1e-9, 50, 5e8, tuning=True)
+        assert contest.plan == next_plan
 
 
 def test_an_unsound_plan_loses_however_quick():

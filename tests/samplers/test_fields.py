@@ -8,8 +8,9 @@ from generated.models import Case, written_case
 from samplers.geweke import LIMIT, in_succession, with_idle_children
 from samplers.test_invariance import insist_on
 
-from pyjags_lite import Model
+from pyjags_lite import Model, jags
 from pyjags_lite.diagnostics import ess, mcse
+from pyjags_lite.engine import resume
 from pyjags_lite.graph.build import build_graph
 from pyjags_lite.native.driver import Driver
 from pyjags_lite.posterior import sparse
@@ -41,6 +42,7 @@ CLAIMED = {
     "shared among outcomes": WALK + "d ~ dnorm(0, 9); "
               + EACH("y[i, 1] ~ dpois(exp(v[i] * exp(d))); y[i, 2] ~ dpois(exp(v[i] / exp(d)))"),
     "a likelihood with a shape": WALK + "r ~ dgamma(9, 2); " + EACH("y[i] ~ dgamma(r, r * exp(-v[i]))"),
+    "an unknown offset": WALK + "r ~ dunif(0, 1); " + EACH("y[i] ~ dbin(ilogit(v[i] + r * x[i]), 9)"),
     "heavy tails": SCALE + "v[1] ~ dnorm(0, 1); for (t in 2:10) { v[t] ~ dt(v[t - 1], pow(s, -2), 5) }; " + COUNTS,
     "several predictors": WALK + EACH("y[i] ~ dpois(exp(v[i]) + exp(-v[11 - i]))"),
     "beside switches": WALK + EACH("z[i] ~ dbern(0.7); y[i] ~ dpois(0.1 + z[i] * exp(v[i]))"),
@@ -111,6 +113,7 @@ def test_a_missing_volume_of_the_zero_sums_is_caught(monkeypatch):
         test_maps_with_zero_sums_and_an_island_are_exact()
 
 
+@pytest.mark.slow
 def test_maps_agree_with_the_baseline():
     found = []
     for sampler, draws in (("auto", 4000), ("baseline", 20_000)):
@@ -161,6 +164,29 @@ def test_scales_that_may_be_near_zero_mix_and_need_no_rival():
     model.update(1000)
     assert len(model.ensemble.chains[0].movers_of) == 1
     assert ess(model.sample(2000, ["b", "s"]).run.draws.values).min() > 250
+
+
+def test_stochastic_volatility_is_not_searched_for_spikes():
+    text = """model { h[1] ~ dnorm(m, tau * (1 - r * r)); for (t in 2:300) { h[t] ~ dnorm(m + r * (h[t - 1] - m), tau) }
+        for (t in 1:300) { y[t] ~ dnorm(0, exp(-h[t])) }
+        m ~ dnorm(0, 0.1); r ~ dbeta(20, 1.5); tau ~ dgamma(2.5, 0.025) }"""
+    y = np.random.default_rng(1).normal(size=300) * np.exp(np.sin(np.arange(300) / 20) / 2)
+    model = Model(text, {"y": y}, n_chains=1, seed=1)
+    model.update(500)
+    assert model.ensemble.compiled.analysis.modes is None
+    assert ess(model.sample(1000, ["m", "r", "tau"]).run.draws.values).min() > 150
+
+
+def test_very_many_groups_are_a_field_whose_costly_warm_up_is_short(monkeypatch):
+    text = """model { for (g in 1:n) { v[g] ~ dnorm(b, pow(s, -2)); y[g] ~ dpois(exp(v[g])) }
+        b ~ dnorm(0, 0.1); s ~ dunif(0, 5) }"""
+    rng, size = np.random.default_rng(1), options.MANY_GROUPS
+    data = {"n": size, "y": rng.poisson(np.exp(rng.normal(2, 0.5, size)))}
+    monkeypatch.setattr(resume, "NOTICEABLE", 1e8)
+    fit = jags(text, data, ["b", "s"], seed=1, n_jobs=1, progress=False)
+    assert fit.converged and fit.run.n_burnin < 250
+    assert FIELD in fit.run.model.samplers["v"]
+    assert fit.mean["s"] == pytest.approx(0.5, abs=0.03)
 
 
 def test_an_extended_run_equals_an_unbroken_one():

@@ -58,15 +58,24 @@ def _parabola(piece: Piece, centres: list[Expr], spread: Expr) -> tuple[list[Exp
 
 
 class Part:
-    """Pieces that are worked out together: `stages` fill the cells that the `products` multiply."""
+    """Pieces that are worked out together: `stages` fill the cells that the `products` multiply.
+
+    `terms` add up to its share of the log density, once the stages of both parts have run.
+    """
 
     def __init__(self, posterior: Posterior) -> None:
         self._posterior, self.products = posterior, Products()
         self.stages: list[Stage] = []
+        self.terms: list[Stage] = []
 
     @cached_property
     def kernel(self) -> Kernel:
         return Kernel(self._posterior.fuser.arrange(self.stages))
+
+    def slope(self, field: np.ndarray) -> tuple[Kernel, np.ndarray]:
+        """The gradient of its terms, and the cells in which that is left."""
+        both, gradient = with_gradient(self._posterior.space, self._posterior.fuser.arrange([], self.terms), field)
+        return Kernel(both), gradient
 
 
 class Surrogate:
@@ -80,7 +89,6 @@ class Surrogate:
         self.centres, self.spreads = self._space.allocate(2 * count).reshape(2, count)
         self._moves = posterior.downstream(np.setdiff1d(posterior.unknowns, addresses))
         self._centring: list[Stage] = []
-        self._terms: list[Stage] = []
         for piece in reading.pieces:
             self._add(piece)
         for stage in reading.recursions:
@@ -92,11 +100,6 @@ class Surrogate:
     def centring(self) -> Kernel:
         """Sets the centres to the predictors' present values."""
         return Kernel(self._posterior.fuser.arrange(self._centring))
-
-    def slope(self, field: np.ndarray) -> tuple[Kernel, np.ndarray]:
-        """The gradient, once both parts have been worked out, and the cells in which it is left."""
-        both, gradient = with_gradient(self._space, self._posterior.fuser.arrange([], self._terms), field)
-        return Kernel(both), gradient
 
     def _store(self, part: Part, rows: int, values: list[Expr]) -> dict[Expr, Expr]:
         """Each value as a constant, or as a load of cells that the part fills."""
@@ -134,4 +137,7 @@ class Surrogate:
             gaps = [x - centre for x, centre in zip(piece.predictors, centres, strict=True)]
             value = sum((stored[slope] * gap for slope, gap in zip(slopes, gaps, strict=True)), const(0.0))
             value -= 0.5 * sum(stored[curvatures[a][b]] * (gaps[a] * gaps[b]) for a, b in pairs)
-        self._terms.append(Stage.summing(rows, value))
+        # An unknown offset moves the slope, though it leaves the curvature as it is.
+        (self.moving if self._posterior.reads(piece.value, self._moves) else part).terms.append(
+            Stage.summing(rows, value)
+        )

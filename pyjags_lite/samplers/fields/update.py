@@ -9,7 +9,7 @@ Hamiltonian Monte Carlo. Both are accepted on the true density, so the surrogate
 from __future__ import annotations
 
 import math
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -34,7 +34,7 @@ from ..update import Mover, Update, accepts
 from .scales import slice_along
 from .whitening import Layout, Whitening, pull_back
 
-_MOST_STEPS = 40  # in a trajectory
+_MOST_KICKS = 40  # in a trajectory
 _FITTED_DRAWS = 60  # that give the predictors' centres and spreads
 _FIRST_SPREAD = 0.01
 _NEWTON_STEPS, _CLIMBS = 50, 12
@@ -76,6 +76,17 @@ class FieldUpdate(Update):
         return FieldMover(self)
 
 
+@cache
+def _gauss_rules() -> np.ndarray:
+    """For each number of nodes in (0, 1): each gap, and the weight of the node that ends it."""
+    rules = np.zeros((_MOST_KICKS + 1, _MOST_KICKS + 1, 2))
+    rules[0, 0, 0] = 2.0
+    for count, rule in enumerate(rules[1:], 1):
+        nodes, weights = np.polynomial.legendre.leggauss(count)
+        rule[: count + 1, 0], rule[:count, 1] = np.diff([-1, *nodes, 1]), weights
+    return rules / 2
+
+
 class Standing(Record):
     factor: Number  # which of the whitening's two belongs to the chain's point
     jacobian: Number  # of that one
@@ -100,9 +111,10 @@ class FieldMover(Mover):
         self.momentum: Floats = np.zeros(len(self.field))
         self.force: Floats = np.zeros(len(self.field))
         self.before: Floats = np.zeros(len(self.field))  # z, at the start of a trajectory
+        self.rules: Floats = _gauss_rules()
         self.now.slices = options.SLICE_SHARE * len(self.walker.free)
         self.try_cost: Number = layout.cost + layout.solving_cost + value_cost
-        self.try_cost += layout.surrogate.moving.kernel.cost + layout.slope[0].cost
+        self.try_cost += layout.surrogate.moving.kernel.cost + layout.moving_slope[0].cost
         self.step_cost: Number = kernel.cost + 2 * layout.solving_cost + 6.0 * len(self.field)
         self.marginal: Function = _marginal(self)
         self.locate: Function = _locate(self)
@@ -122,7 +134,9 @@ class FieldMover(Mover):
 
     @property
     def window(self) -> int | None:
-        return self.walker.window
+        if self.walker.fitted and self.now.seen >= options.DRAWS_A_SCALE * len(self.walker.free):
+            return None
+        return next(iter(options.SCALE_WINDOWS[int(self.walker.progress.windows) :]), None)
 
     def resume(self, state: np.ndarray) -> None:
         self._expand(state)
@@ -142,14 +156,13 @@ class FieldMover(Mover):
             self.locate(state, rng)
 
     def learn(self, history: np.ndarray, state: np.ndarray, rng: np.random.Generator) -> None:
-        if self.window:
-            draws = history[len(history) // 4 :: 1 + len(history) // _FITTED_DRAWS]
-            field, values = np.hsplit(self._predictors(draws, state.copy())[1], [len(self.field)])
-            self.whitening.origin[:] = field.mean(axis=0)
-            centres, spreads = values.mean(axis=0), values.std(axis=0)
-            moved = (spreads > 1e-9 * abs(centres)) & (spreads < math.inf)
-            self._centres[moved], self._spreads[moved] = centres[moved], spreads[moved]
-            self.now.adapted = min(self.now.adapted, 20)
+        draws = history[len(history) // 4 :: 1 + len(history) // _FITTED_DRAWS]
+        field, values = np.hsplit(self._predictors(draws, state.copy())[1], [len(self.field)])
+        self.whitening.origin[:] = field.mean(axis=0)
+        centres, spreads = values.mean(axis=0), values.std(axis=0)
+        moved = (spreads > 1e-9 * abs(centres)) & (spreads < math.inf)
+        self._centres[moved], self._spreads[moved] = centres[moved], spreads[moved]
+        self.now.adapted = min(self.now.adapted, 20)
         now, points = self.now, self.walker.progress.points
         missed = 1.0 - now.accepted / (points - now.seen) * self.walker.fitted
         now.slices, now.accepted, now.seen = options.SLICE_SHARE * len(self.walker.free) * max(missed, 0.2), 0.0, points
@@ -243,27 +256,30 @@ def _squares(s: FieldMover) -> Value:
 
 
 def _trajectory(s: FieldMover, tuning: Value) -> Value:
-    """Staged: about a quarter of an orbit in z, by the steps of `hmc.dynamics`. Returns how many it took."""
+    """Staged: about a quarter of an orbit in z. Returns how many gradients it took.
+
+    It follows the standard normal exactly, by rotation. The rest of the gradient is small, so it kicks at the nodes of
+    a Gauss-Legendre rule, which integrates its first-order effect almost exactly (Laskar and Robutel 2001).
+    """
     z, size, factor, now = s.whitening.z, s.field.size, cast(s.now.factor, "i"), s.walker.progress
-    length = options.TRAJECTORY_LENGTH * (0.8 + 0.4 * uniform())
-    # Now and then a step is much shorter, which gets out of tails where the usual one is unstable.
+    # Now and then the steps are much shorter, which gets out of tails where the usual ones are unstable.
     longest = elementary.exp(s.now.log_step - 0.3 * random("standard_exponential"))
-    steps = cast(smaller(length / longest + 1.0, float(_MOST_STEPS)), "i")
-    angle = smaller(length / steps, longest)
-    cos, sin, height = libm("cos", angle), libm("sin", angle), Variable(0.0)
+    length = smaller(options.TRAJECTORY_LENGTH * (0.8 + 0.4 * uniform()), _MOST_KICKS * longest)
+    steps, height = cast(smaller(length / longest + uniform(), float(_MOST_KICKS)), "i"), Variable(0.0)
     with loop(size) as j:
         s.before[j], s.momentum[j] = z[j], random("standard_normal")
     start = now.log_density - 0.5 * _squares(s)
     with loop(steps + 1) as n:
-        with when(n > 0):
-            with loop(size) as j:
-                z[j], s.momentum[j] = cos * z[j] + sin * s.momentum[j], cos * s.momentum[j] - sin * z[j]
-            height.value = s.now.jacobian + s.whitening.place(factor)
-        height.value += s.density(select(n == steps, VALUE | GRADIENT, GRADIENT))
-        pull_back(s.whitening, factor, STATE + s.gradient, s.force)
-        kick = select((n == 0) | (n == steps), 0.5, 1.0) * angle
+        rule = s.rules + 2 * (steps * (_MOST_KICKS + 1) + n)
+        cos, sin = libm("cos", length * rule[0]), libm("sin", length * rule[0])
         with loop(size) as j:
-            s.momentum[j] += kick * s.force[j]
+            z[j], s.momentum[j] = cos * z[j] + sin * s.momentum[j], cos * s.momentum[j] - sin * z[j]
+        height.value = s.now.jacobian + s.whitening.place(factor) + s.density(select(n == steps, VALUE, GRADIENT))
+        with when(n < steps):
+            pull_back(s.whitening, factor, STATE + s.gradient, s.force)
+            kick = length * rule[1]
+            with loop(size) as j:
+                s.momentum[j] += kick * s.force[j]
     gain = height.value - 0.5 * _squares(s) - start
     accepted = accepts(gain)
     with when(accepted):
@@ -277,7 +293,7 @@ def _trajectory(s: FieldMover, tuning: Value) -> Value:
         s.now.adapted += 1.0
         miss = elementary.exp(smaller(larger(gain, -50.0), 0.0)) - options.FIELD_ACCEPTANCE
         change = 2.5 * libm("pow", s.now.adapted + 1.0, -0.7) * miss
-        s.now.log_step = larger(smaller(s.now.log_step + change, 1.2), -30.0)
+        s.now.log_step = larger(smaller(s.now.log_step + change, 2.0), -30.0)
     return steps
 
 
@@ -298,4 +314,4 @@ def _move(s: FieldMover, tuning: Value) -> Number:
     s.walker.constrain()
     scatter(s.values, s.field)
     steps = _trajectory(s, tuning)
-    return tries.value * (s.try_cost + s.walker.cost) + (steps + 0.7) * s.step_cost + 25.0 * s.field.size
+    return tries.value * (s.try_cost + s.walker.cost) + (steps + 0.6) * s.step_cost + 25.0 * s.field.size

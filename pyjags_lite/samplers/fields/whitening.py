@@ -13,7 +13,7 @@ import numpy as np
 
 from ...kernels.emit import Kernel
 from ...native.builder import Array, Value, Variable, loop
-from ...native.cells import scatter
+from ...native.cells import gather, scatter
 from ...native.driver import Driver, Floats, Function, Integers, Number
 from ...native.external import random
 from ...native.jit import STATE
@@ -49,8 +49,12 @@ class Layout:
         return Assembly(self.surrogate.design, self.surrogate.steady.products, self.cholesky)
 
     @cached_property
-    def slope(self) -> tuple[Kernel, np.ndarray]:
-        return self.surrogate.slope(self.addresses)
+    def steady_slope(self) -> tuple[Kernel, np.ndarray]:
+        return self.surrogate.steady.slope(self.addresses)
+
+    @cached_property
+    def moving_slope(self) -> tuple[Kernel, np.ndarray]:
+        return self.surrogate.moving.slope(self.addresses)
 
 
 class Whitening:
@@ -65,8 +69,11 @@ class Whitening:
         self.factors: Floats = np.zeros(2 * self.length)
         self.work: Floats = np.zeros(size)
         self.origin: Floats = np.zeros(size)  # its sums must be 0
-        self.slope: Function = layout.slope[0].call
-        self.gradient: Number = int(layout.slope[1][0])
+        self.steady_slope: Function = layout.steady_slope[0].call
+        self.moving_slope: Function = layout.moving_slope[0].call
+        self.steady_gradient: Number = int(layout.steady_slope[1][0])
+        self.moving_gradient: Number = int(layout.moving_slope[1][0])
+        self.base_slope: Floats = np.zeros(size)
         self.vector: Floats = np.zeros(size)
         self.parts: Floats = np.zeros(2 * layout.sums.count + 1)
         self.z: Floats = np.zeros(size)
@@ -88,8 +95,14 @@ def _project(s: Whitening, directions: Array, vector: Array) -> None:
 
 @Driver
 def _expand(s: Whitening) -> None:
-    """Work out the steady part, at the centres that are in the state."""
+    """Work out the steady part, at the centres that are in the state, and its slope at the origin."""
     s.steady_terms()
+    gather(s.vector, s.layout.addresses)
+    scatter(s.origin, s.layout.addresses)
+    s.steady_slope(GRADIENT)
+    scatter(s.vector, s.layout.addresses)
+    with loop(s.z.size) as j:
+        s.base_slope[j] = STATE[s.steady_gradient + j]
     with loop(s.base.size) as a:
         s.base[a] = 0.0
     assemble(s.steady, s.base, s.base, s.work)
@@ -101,12 +114,12 @@ def _factorise(s: Whitening, which: Value) -> Value:
     (factor, mean, directions), layout, cholesky, size = _parts(s, which), s.layout, s.layout.cholesky, s.z.size
     scatter(s.origin, layout.addresses)
     s.moving_terms()
-    s.slope(GRADIENT)
+    s.moving_slope(GRADIENT)
     assemble(layout.moving, factor, s.base, s.work)
     with loop(layout.sums.count) as k:
         factor[layout.sums.anchors[k]] *= 1.0 + _ANCHOR
     with loop(size) as j:
-        mean[j] = STATE[s.gradient + j]
+        mean[j] = s.base_slope[j] + STATE[s.moving_gradient + j]
         s.vector[j] = LEAST_PIVOT * abs(factor[cholesky.first[j]]) + 1e-100
     jacobian = sparse.factorise_anyway(cholesky, factor, mean, s.vector)
     jacobian += zero_sums.find(layout.sums, cholesky, factor, directions, s.work, s.parts)
