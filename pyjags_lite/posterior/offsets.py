@@ -30,11 +30,11 @@ def offsets(posterior: Posterior, plates: list[Nodes]) -> Iterator[Carried]:
             centre, precision = map(nodes.elements, spread(*nodes.parameters))
             if not centre.is_(0) and not precision.constant and precision.upper > HUGE_PRECISION:
                 spreads[nodes] = centre, precision
-    for nodes in _with_huge_precisions(posterior.natural, {nodes: x[1] for nodes, x in spreads.items()}):
+    for nodes in with_huge_precisions(posterior.natural, {nodes: x[1] for nodes, x in spreads.items()}):
         yield _as_offsets(posterior, nodes, *spreads[nodes])
 
 
-def _with_huge_precisions(posterior: Posterior, precisions: dict[Nodes, Expr]) -> list[Nodes]:
+def with_huge_precisions(posterior: Posterior, precisions: dict[Nodes, Expr]) -> list[Nodes]:
     """The plates whose precision is huge in some draw from the prior."""
     if not precisions:
         return []

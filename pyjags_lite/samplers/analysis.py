@@ -20,6 +20,7 @@ from .discrete.marginalise import SummedOut
 from .exact.claims import exact_draws
 from .exact.effects import ConjugateEffects, conjugate_effects
 from .factors.moves import FactorMoves, factor_moves
+from .factors.scores import IntegratedScores, normal_scores
 from .fields.finding import Field, find_field
 from .modes.search import Modes
 from .single_site.sweep import SingleSite
@@ -88,7 +89,7 @@ class Analysis:
         return dense_normals(self.posterior)
 
     @cached_property
-    def _for_gradients(self) -> Posterior:
+    def for_gradients(self) -> Posterior:
         return by_blas(self.posterior, self.dense_normals)
 
     @cached_property
@@ -99,13 +100,17 @@ class Analysis:
     def factor_moves(self) -> FactorMoves | None:
         return factor_moves(self.posterior, self.continuous)
 
+    @cached_property
+    def scores(self) -> IntegratedScores | None:
+        return normal_scores(self.posterior, self.smooth, self.factor_moves.scores) if self.factor_moves else None
+
     def target(self, plates: list[Nodes], left_out: Marginalised | None) -> Target:
         """The density of these plates, with its gradient, which plans and the search for modes share."""
         key = unknowns_of(plates).tobytes(), left_out
         if key not in self._targets:
             posterior = left_out.posterior if isinstance(left_out, SummedOut) else self.posterior
             # A marginal's terms are the written ones, whose stored parents the form for BLAS does not know.
-            self._targets[key] = Target(posterior if left_out else self._for_gradients, plates, left_out)
+            self._targets[key] = Target(posterior if left_out else self.for_gradients, plates, left_out)
         return self._targets[key]
 
     @cached_property
@@ -115,6 +120,8 @@ class Analysis:
             return None  # each gradient would cost a factorisation
         if isinstance(self.field, Field) and self.field.coupled and self.field.near_normal:
             return None  # with such a field held still, the search finds only the spikes where its scale is 0
+        if self.scores:
+            return None  # flips of whole factors serve instead
         left_out = self.summed_out or self.effects
         plates = without(self.smooth, self.space.marks(*(x.addresses for x in [left_out] if x)))
         left = self.left_by(left_out) & ~self.space.marks(unknowns_of(plates))

@@ -9,6 +9,7 @@ from .collapsed.strategy import collapsed_block
 from .cut import inner_chain
 from .dense.strategy import dense_field
 from .discrete.joint_enumeration import joint_enumeration
+from .factors.strategy import integrated_scores
 from .fields.strategy import whitened_field
 from .gibbs import gibbs
 from .hmc.strategies import (
@@ -31,6 +32,7 @@ STRATEGIES: list[Callable[[Analysis], Candidate | Declined]] = [
     tempering,
     joint_enumeration,
     dense_field,
+    integrated_scores,
     hmc_beside_precisions,
     mode_jumps,
     gibbs_with_mode_jumps,
@@ -48,7 +50,7 @@ STRATEGIES: list[Callable[[Analysis], Candidate | Declined]] = [
 
 def candidates(analysis: Analysis) -> tuple[dict[str, Candidate], dict[str, str]]:
     """The candidates in order, and the other strategies' reasons, each by its strategy's name."""
-    offered, declined = {}, {}
+    offered, declined = dict[str, Candidate](), dict[str, str]()
     for strategy in STRATEGIES:
         name, found = strategy.__name__.replace("_", " "), strategy(analysis)
         if isinstance(found, Declined):

@@ -33,6 +33,8 @@ from pyjags_lite.samplers.exact.conjugate import Conjugate
 from pyjags_lite.samplers.exact.effects import ConjugateEffects
 from pyjags_lite.samplers.exact.gaussian import GaussianBlock
 from pyjags_lite.samplers.factors.moves import FactorMoves
+from pyjags_lite.samplers.factors.scores import IntegratedScores
+from pyjags_lite.samplers.factors.signs import Signs
 from pyjags_lite.samplers.fields.update import FieldUpdate
 from pyjags_lite.samplers.hmc.update import HMCUpdate
 from pyjags_lite.samplers.single_site import directions as lines
@@ -42,7 +44,7 @@ from pyjags_lite.samplers.strategies import candidates
 from pyjags_lite.samplers.switches.update import Switches
 from pyjags_lite.syntax import parse
 
-from .exact_dense import check_dense_field, check_factor_moves
+from .exact_dense import check_dense_field, check_factor_moves, check_scores, normal_integral
 from .fields import check_field
 from .pointwise import check_pointwise
 from .reference import Reference
@@ -431,7 +433,7 @@ class Checker:
         target, continuous = update.target, update.target.addresses
         vetoes = [Kernel(self.fast.fuser.arrange([], update.left_aside)).call] if update.left_aside else []
         latent = update.left_out.addresses if update.left_out else np.zeros(0, dtype=np.int64)
-        integrated = isinstance(update.left_out, ConjugateEffects)
+        integrated = isinstance(update.left_out, ConjugateEffects | IntegratedScores)
         combinations, free = None if integrated else self._combinations(latent), target.free[: target.size]
 
         def summed(state):
@@ -441,6 +443,8 @@ class Checker:
             return target.density(state, None, VALUE)
 
         marginal = partial(self._integral, update.left_out) if integrated else None if combinations is None else summed
+        if isinstance(update.left_out, IntegratedScores):
+            marginal = partial(normal_integral, self, latent)
         state, claimed, (start, *points) = self._check_free_density(target.coordinates, continuous, density, marginal)
         if marginal:
             kind = (
@@ -477,6 +481,7 @@ class Checker:
 
     def check_updates(self, sampler="auto"):
         checks = {DenseField: partial(check_dense_field, self), FactorMoves: partial(check_factor_moves, self),
+                  IntegratedScores: partial(check_scores, self), Signs: lambda x: check_factor_moves(self, x.flips),
                   Conjugate: self.check_conjugate, GaussianBlock: self.check_normal_block, SummedOut: self.check_redraw,
                   Table: self.check_redraw, Collapsed: self.check_collapsed,
                   FieldUpdate: lambda update: check_field(self, update),

@@ -18,6 +18,29 @@ def _quadratic(checker, state, cells):
     return height, (ahead - behind) / 2, ahead[:, None] + ahead - height - pairs
 
 
+def normal_integral(checker, cells, state):
+    """Up to a constant, the log of the written density's integral over some jointly normal cells."""
+    height, slope, precision = _quadratic(checker, state, cells)
+    return height + slope @ np.linalg.solve(precision, slope) / 2 - np.linalg.slogdet(precision)[1] / 2
+
+
+def _check_normal_draws(checker, state, cells, redraw):
+    _, slope, precision = _quadratic(checker, state, cells)
+    centre, draws = state[cells] + np.linalg.solve(precision, slope), []
+    for _ in range(4000):
+        redraw(state, checker.rng, 0)
+        draws.append(state[cells])
+    white = (draws - centre) @ np.linalg.cholesky(precision)
+    moments = np.vstack([white.mean(axis=0), white.T @ white / len(white) - np.eye(len(cells))])
+    assert abs(moments).max() < 6 * np.sqrt(2 / len(white)), "the redraw has wrong moments"
+
+
+def check_scores(checker, update):
+    redraw, _ = update.kernel.call, checker._compiled_density
+    _check_normal_draws(checker, checker.fresh(checker.truth), update.addresses, redraw)
+    checker.done["normal scores"] += 1
+
+
 def check_dense_field(checker, update):
     """The density of the coordinates and z is the written one, with any field integrated out, times the Jacobian."""
     field, mover, _ = update.field, update.mover(), checker._compiled_density
@@ -40,8 +63,7 @@ def check_dense_field(checker, update):
         claimed(point)
         if not field.integrated:
             return checker.density(state) + jacobian
-        height, slope, precision = _quadratic(checker, state, field.integrated.addresses)
-        return height + slope @ np.linalg.solve(precision, slope) / 2 - np.linalg.slogdet(precision)[1] / 2 + jacobian
+        return normal_integral(checker, field.integrated.addresses, state) + jacobian
 
     np.testing.assert_allclose(values(start), checker.truth[moved], 1e-7, 1e-9, err_msg="inverse map")
     for size in (0.05, 0.4):
@@ -52,15 +74,7 @@ def check_dense_field(checker, update):
     np.testing.assert_allclose(laplace.slope, expected, 1e-4, 1e-4, err_msg="gradient")
     checker.done["whitened dense field"] += 1
     if field.integrated:
-        cells, draws = field.integrated.addresses, []
-        _, slope, precision = _quadratic(checker, state, cells)
-        centre, redraw = state[cells] + np.linalg.solve(precision, slope), laplace.redraws._calls[0]
-        for _ in range(4000):
-            redraw(state, checker.rng, 0)
-            draws.append(state[cells])
-        white = (draws - centre) @ np.linalg.cholesky(precision)
-        moments = np.vstack([white.mean(axis=0), white.T @ white / len(white) - np.eye(len(cells))])
-        assert abs(moments).max() < 6 * np.sqrt(2 / len(white)), "the field's redraw has wrong moments"
+        _check_normal_draws(checker, state, field.integrated.addresses, laplace.redraws._calls[0])
         checker.done["integrated field"] += 1
 
 

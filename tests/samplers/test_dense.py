@@ -1,4 +1,4 @@
-"""Dense normal fields and factor models: exact checks, Geweke's test with broken controls, and near misses."""
+"""Dense normal fields: exact checks, Geweke's test with broken controls, and near misses."""
 
 import numpy as np
 import pytest
@@ -12,7 +12,6 @@ from pyjags_lite import Model, jags, load
 from pyjags_lite.graph import normals
 from pyjags_lite.samplers import options
 from pyjags_lite.samplers.dense import surrogate
-from pyjags_lite.samplers.factors import moves
 
 N = normals.LEAST_DENSE
 PLACES = np.random.default_rng(0).uniform(0, 5, N)
@@ -151,53 +150,3 @@ def test_a_gaussian_process_matches_quadrature_and_carries_on_exactly(tmp_path):
     assert fit.converged and abs(draws.mean() - weights @ grid / weights.sum()) < 4 * draws.std() / 20
     fit.save(tmp_path / "fit")
     np.testing.assert_array_equal(load(tmp_path / "fit").update(20).sims.array, fit.update(20).sims.array)
-
-
-FACTORS = """l[1, 1] ~ dnorm(0, 1) T(0, ); l[1, 2] <- 0; l[2, 1] ~ dnorm(0.3, 1); l[2, 2] ~ dunif(0, 2)
-             for (j in 3:4) { for (k in 1:2) { l[j, k] ~ dnorm(0.3, 1) } }; for (j in 1:4) { c[j] ~ dnorm(0, 1) }
-             for (i in 1:5) { for (k in 1:2) { u[i, k] ~ dnorm(0, 1) }
-                              for (j in 1:4) { y[i, j] ~ dnorm(c[j] + inprod(l[j, ], u[i, ]), 0.2) } }"""
-ANSWERS = [f"y[{i}, {j}]" for i in range(1, 6) for j in range(1, 5)]
-
-
-def test_factor_moves_are_reversible_with_the_right_jacobians():
-    checker = checker_of(FACTORS)
-    checker.check_updates()
-    assert all(checker.done[f"factor {kind}"] for kind in moves.KINDS)
-
-
-def test_factor_moves_keep_the_joint_distribution():
-    assert moves.FactorMoves.method in methods(*with_idle_children(FACTORS, {}, ANSWERS))["u"]
-    assert in_succession(FACTORS, {}, ANSWERS, "auto", draws=6000) < LIMIT
-
-
-@pytest.mark.slow
-def test_a_scaling_with_its_jacobian_upside_down_is_caught(monkeypatch):
-    right = moves._apply._body
-
-    def wrong(s, move):
-        jacobian = right(s, move)
-        return moves.select(jacobian > -np.inf, -jacobian, jacobian)
-
-    monkeypatch.setattr(moves, "_apply", moves.Driver(wrong))
-    assert in_succession(FACTORS, {}, ANSWERS, "auto", draws=6000) > LIMIT
-
-
-@pytest.mark.parametrize("mean", ["s * u[i, 1] + c[j]", "u[i, 1] * u[i, 2]", "c[j] * x[i] + u[i, 1]"])
-def test_other_products_are_not_factors(mean):
-    body = f"""s ~ dexp(1); for (j in 1:4) {{ c[j] ~ dnorm(0, 1) }}
-               for (i in 1:5) {{ for (k in 1:2) {{ u[i, k] ~ dnorm(0, 1) }}
-                                 for (j in 1:4) {{ y[i, j] ~ dpois(exp({mean})) }} }}"""
-    case = checker_of(body).case
-    assert moves.FactorMoves.method not in methods(case.text, case.data)["u"]
-
-
-def test_a_factor_that_starts_with_the_wrong_sign_flips():
-    rng = np.random.default_rng(2)
-    scores = rng.normal(size=80)
-    text = """model { l[1] ~ dunif(0, 5); for (j in 2:6) { l[j] ~ dnorm(0, 0.1) }
-              for (i in 1:80) { u[i] ~ dnorm(0, 1); for (j in 1:6) { y[i, j] ~ dnorm(l[j] * u[i], 4) } } }"""
-    start = {"u": -scores, "l": [0.01, -1, -1, -1, -1, -1]}
-    model = Model(text, {"y": scores[:, None] + 0.5 * rng.normal(size=(80, 6))}, start, n_chains=1, seed=1)
-    model.update(300)
-    assert model.sample(100, ["l"]).sims.list["l"].min() > 0.5

@@ -27,6 +27,8 @@ FLIP, SCALE, SHIFT, SHEAR, TURN = range(len(KINDS))
 _MOST_FACTORS = 12  # the moves of pairs grow as the square
 _MOVES_A_SWEEP = 8
 _ACCEPTANCE = 0.4
+_CLEAR_GAIN = 5.0  # in log density, by which a mode is too minor to be worth keeping a chain in
+_MOST_FOLLOWERS = 100  # each costs a density for each factor in each window
 
 
 @dataclass(frozen=True)
@@ -42,11 +44,14 @@ class Move:
 
 
 class FactorMoves(Update):
+    """Each of the `followers` is a set of cells whose sign may have to change with a factor's, as a covariance does."""
+
     method = "moves of whole factors"
     reason = "scores and loadings can change together with their products unchanged"
 
-    def __init__(self, posterior: Posterior, moves: list[Move]) -> None:
-        self.posterior, self.moves = posterior, moves
+    def __init__(self, posterior: Posterior, moves: list[Move], followers: list[np.ndarray]) -> None:
+        self.posterior, self.moves, self.followers = posterior, moves, followers
+        self.scores = np.concatenate([move.scores[0] for move in moves])
         self.addresses = np.unique(np.concatenate([x[0] for move in moves for x in (move.scores, move.loadings)]))
 
     def mover(self) -> Mover:
@@ -68,7 +73,30 @@ class FactorMover(Mover):
         self.cost = kernel.cost + 12.0 * len(self.first) / len(self.kinds)
         self.apply: Function = _apply(self)
         self.undo: Function = _undo(self)
+        self._update = update
         super().__init__(_sweep(self), widths=self.widths, tuned=self.tuned)
+
+    def learn(self, history: np.ndarray, state: np.ndarray, rng: np.random.Generator) -> None:
+        """Leave a minor mode in which a factor has the wrong sign, where a flip needs other unknowns to follow it."""
+        if self._update.followers:
+            self.flip_to_better(state, _CLEAR_GAIN)
+
+    def flip_to_better(self, state: np.ndarray, least_gain: float) -> bool:
+        """Make each flip that gains so much in log density, with whichever followers help. Returns whether any did."""
+        before = state[unknowns := self._update.posterior.unknowns]
+        for move in np.flatnonzero(self.kinds == FLIP):
+            self.apply(trial := state.copy(), None, int(move))
+            height = self.density(trial)
+            for cells in self._update.followers:
+                trial[cells] *= -1.0
+                if height < (other := self.density(trial)) < math.inf:
+                    height = other
+                else:
+                    trial[cells] *= -1.0
+            # The chain undoes this step if it has left a range.
+            if self.density(state) + least_gain < height < math.inf:
+                state[unknowns] = trial[unknowns]
+        return bool((state[unknowns] != before).any())
 
 
 @Driver
@@ -162,4 +190,17 @@ def factor_moves(posterior: Posterior, plates: list[Nodes]) -> FactorMoves | Non
         if f < g:
             moves.append(Move(TURN, scores, loadings[::-1]))
     moves = [x for x in moves if x.scores.size and x.loadings.size]
-    return FactorMoves(posterior, moves) if moves else None
+    settled = space.marks(*(x.loadings[0] for x in moves if x.kind == SHIFT))[: len(label)] | (label >= 0)
+    return FactorMoves(posterior, moves, _followers(posterior, plates, signed & ~settled)) if moves else None
+
+
+def _followers(posterior: Posterior, plates: list[Nodes], signed: np.ndarray) -> list[np.ndarray]:
+    """Each shared coefficient that is marked, and each row of a matrix with its column, apart from the diagonal."""
+    found = []
+    for nodes in (x for x in plates if posterior.shared[x.unknowns[0]] or x.rows == 1):
+        if nodes.distribution.support.structure == "positive definite" and nodes.free.all():
+            own = np.eye(size := math.isqrt(nodes.addresses.shape[1]), dtype=bool)
+            found += [cells.reshape(size, size)[x[:, None] != x] for cells in nodes.addresses for x in own]
+        elif not nodes.distribution.support.structure:
+            found += list(nodes.unknowns[signed[nodes.unknowns], None])
+    return found[:_MOST_FOLLOWERS]
