@@ -71,11 +71,13 @@ class Analysis:
     @cached_property
     def switches(self) -> Switches | None:
         """Every plan needs these, since a chain that is stuck in one choice of model seems to mix well."""
-        found = partners(
-            self.posterior, self.discrete, [x for x in self.smooth if self.sampler[x.variable.name] == "auto"]
-        )
-        summed = self.summed_out and len(found) == 1 and min(found) in self.summed_out.addresses
-        return Switches(self.posterior, found) if found and not summed else None  # the search for modes serves for one
+        thresholds = unknowns_of(x for x in self.continuous if x not in self.smooth and x.shape is None)
+        rough = np.append(self.discrete, thresholds[self.posterior.shared[thresholds]])
+        found = partners(self.posterior, rough, [x for x in self.smooth if self.sampler[x.variable.name] == "auto"])
+        # The search for modes serves for one switch that is summed out, among a few coefficients.
+        few = len(found) == 1 and len(found[min(found)]) <= options.MOST_SWITCHED
+        summed = few and self.summed_out and min(found) in self.summed_out.addresses
+        return Switches(self.posterior, found) if found and not summed else None
 
     @cached_property
     def effects(self) -> ConjugateEffects | None:

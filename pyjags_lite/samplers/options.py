@@ -36,9 +36,10 @@ MOST_PROPOSED = 24  # coordinates in which one t distribution is ever accepted o
 MOST_COLLAPSED = 6  # coordinates above a normal block, to which a mixture can be fitted from a few hundred draws
 MIXTURE_WINDOWS = (40, 100, 240, 400)  # iterations, each ending in a new mixture
 
-# Moves of an indicator or an index with its coefficients.
-MOST_SWITCHED = 6  # coefficients in a move, whose Hessian takes a density for each pair; and switches of a coefficient
-MOST_SWITCHES = 2000  # beyond this they are latent states and not choices of model
+# Moves of an indicator, an index or a threshold with its coefficients.
+MOST_SWITCHED = 6  # switches of a coefficient; and coefficients in a move that is made at every sweep
+MOST_CORRELATED = 25  # coefficients whose Hessian is whole, which takes a density for each pair; more get its diagonal
+MOST_SWITCHES = 2000  # switches, or partners of one; beyond this they are latent states and not choices of model
 
 # The search for modes, and tempering.
 REPLICAS = 16

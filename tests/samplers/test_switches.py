@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from generated.exact import methods
 from samplers.geweke import LIMIT, in_succession, with_idle_children
+from samplers.test_hard_posteriors import assert_mean
 from scipy import special, stats
 
 from pyjags_lite import Model, jags
-from pyjags_lite.samplers import strategies
+from pyjags_lite.samplers import options, strategies
 from pyjags_lite.samplers.switches import update
 
 METHOD = update.Switches.method
@@ -17,6 +18,7 @@ CONSTANTS = {"x": [-1.0, 0.5, 2.0], "a": [1.0, 2.0, 1.0], "t": [9.0, 0.5]}
 SWITCHED = {
     "indicators": "for (j in 1:2) { g[j] ~ dbern(0.4); b[j] ~ dnorm(1, 1) }; y ~ dnorm(g[1] * b[1] + g[2] * b[2], 1)",
     "spike and slab": "for (j in 1:2) { g[j] ~ dbern(0.4); b[j] ~ dnorm(0, t[g[j] + 1]) }; y ~ dt(b[1] - b[2], 1, 5)",
+    "threshold": "g ~ dunif(-1, 2); for (j in 1:2) { b[j] ~ dnorm(j, 1) }; y ~ dnorm(ifelse(g > 0, b[1], -b[2]), 1)",
     "bounded": "g ~ dpois(1); r ~ dgamma(3, 2); p ~ dbeta(2, 3); y ~ dnorm(g * r * p, 1)",
 }
 
@@ -32,9 +34,17 @@ def test_the_move_keeps_the_joint_distribution(name, only_gibbs):
     assert in_succession(SWITCHED[name], CONSTANTS, ["y"], "auto") < LIMIT
 
 
+def test_a_diagonal_proposal_keeps_it_too(only_gibbs, monkeypatch):
+    monkeypatch.setattr(options, "MOST_CORRELATED", 1)
+    assert (
+        in_succession("g ~ dbern(0.4); a ~ dnorm(1, 1); b ~ dt(1, 1, 9); y ~ dnorm(g * (a + b), 1)", {}, ["y"], "auto")
+        < LIMIT
+    )
+
+
 def test_a_proposal_density_without_its_volume_is_caught(only_gibbs, monkeypatch):
     right = update._log_proposal
-    monkeypatch.setattr(update, "_log_proposal", lambda s, count, peak: right(s, count, 0.5 * peak))
+    monkeypatch.setattr(update, "_log_proposal", lambda s, move, peak: right(s, move, 0.5 * peak))
     monkeypatch.setattr(update, "_sweep", update.Driver(update._sweep._body))
     assert in_succession(SWITCHED["spike and slab"], CONSTANTS, ["y"], "auto") > LIMIT
 
@@ -61,6 +71,33 @@ def test_inclusion_probabilities_of_eight_predictors(spelling):
     fit = jags(text, {"x": x, "y": y}, ["g"], seed=1)
     assert fit.converged and ((exact > 0.1) & (exact < 0.9)).any()
     np.testing.assert_allclose(fit.mean["g"], exact, atol=0.08)
+
+
+@pytest.mark.parametrize("groups", [12, 40])
+@pytest.mark.parametrize("spelling", ["e[j] ~ dnorm(0, 0.01); used[j] <- w * e[j]",
+                                      "used[j] ~ dnorm(0, ifelse(w, 0.01, 1.0E8))"])  # fmt: skip
+def test_one_indicator_switches_a_whole_set_of_effects(spelling, groups):
+    # Each group's mean is as likely with its effect as without, so the indicator keeps its prior.
+    mean = np.sqrt(np.log(801) / (8 - 1 / 100.125))
+    y = np.tile([mean - 1, mean + 1], (groups, 4)) * np.resize([1, -1], groups)[:, None]
+    text = (
+        f"model {{ w ~ dbern(0.4); for (j in 1:J) {{ {spelling}; for (i in 1:8) {{ y[j, i] ~ dnorm(used[j], 1) }} }} }}"
+    )
+    fit = jags(text, {"y": y, "J": groups}, ["w"], seed=1)
+    assert fit.converged
+    assert_mean(fit, "w", 0.4)
+
+
+def test_a_continuous_change_point_visits_both_of_its_places():
+    y = np.random.default_rng(1).normal(np.repeat([0, 2, 0, 2], 30))
+    text = """model { for (i in 1:120) { y[i] ~ dnorm(ifelse(i <= c, early, late), 1) }
+                      c ~ dunif(1, 120); early ~ dnorm(0, 0.01); late ~ dnorm(0, 0.01) }"""
+    k = np.arange(1, 120)
+    sides = [(k, np.cumsum(y)[:-1]), (120 - k, y.sum() - np.cumsum(y)[:-1])]
+    evidence = sum(0.5 * total**2 / (n + 0.01) - 0.5 * np.log(n + 0.01) for n, total in sides)
+    fit = jags(text, {"y": y}, ["c"], seed=1)
+    assert fit.converged
+    assert_mean(fit, "c", special.softmax(evidence) @ (k + 0.5))
 
 
 def test_a_logistic_coefficient_with_a_vague_prior_comes_and_goes():

@@ -1,1 +1,1 @@
-"""Moving an indicator or an index together with the continuous unknowns that it switches."""
+"""Moving an indicator, an index or a threshold together with the continuous unknowns that it switches."""

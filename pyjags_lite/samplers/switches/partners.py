@@ -1,4 +1,4 @@
-"""Which continuous unknowns a discrete one switches: those that it multiplies or picks, or whose prior it chooses."""
+"""Which smooth unknowns an indicator, index or threshold multiplies or picks, or sets the prior of."""
 
 from __future__ import annotations
 
@@ -15,34 +15,40 @@ from ...posterior.density import Posterior, unknowns_of
 from .. import options
 
 
-def partners(posterior: Posterior, discrete: np.ndarray, smooth: list[Nodes]) -> dict[int, np.ndarray]:
-    """For each indicator or index among these discrete unknowns, the coefficients whose fit depends on it.
+def partners(posterior: Posterior, rough: np.ndarray, smooth: list[Nodes]) -> dict[int, np.ndarray]:
+    """For each switch among these unknowns, which have no gradient, the coefficients whose fit depends on it.
 
-    A mixture's labels have none, since each of its means answers to many of them.
+    A mixture's labels have none, since each of its means answers to many of them. A shared switch that has no
+    coefficient takes the effects that it switches.
     """
     space, plain = posterior.space, [nodes for nodes in smooth if not nodes.distribution.support.structure]
-    if not len(discrete) or not plain:
+    if not len(rough) or not plain:
         return {}
-    own = [x.unknowns for x in plain if posterior.shared[x.unknowns[0]] or posterior.act_together(x.unknowns)]
-    switches, coefficients = space.marks(discrete), space.marks(*own)
-    stages = [*(x for x in posterior.stored if isinstance(x, Stage)), *(term.stage for term in posterior.terms)]
-    found = [
-        np.zeros((2, 0), dtype=np.int64),
-        *(x for stage in stages for x in _in_products(stage, switches, coefficients)),
-    ]
-    below, left = posterior.descendants(discrete), unknowns_of(plain)
-    for nodes in (x for x in plain if coefficients[x.unknowns[0]] and x.rows <= options.MOST_SWITCHES):
-        for row in np.flatnonzero(touching(nodes.reads, below, nodes.rows)):
-            one = nodes.take(np.array([row]))
-            found.append(_all_pairs(discrete[posterior.ancestors(*one.reads)[discrete]], one.unknowns))
+    own = [x for x in plain if posterior.shared[x.unknowns[0]] or posterior.act_together(x.unknowns)]
+    shared, pairs = rough[posterior.shared[rough]], _switched(posterior, rough, own)
+    if 0 < len(idle := np.setdiff1d(shared, pairs[0])) <= options.MOST_SWITCHED:
+        pairs = np.hstack([pairs, _switched(posterior, idle, [x for x in plain if x not in own])])
     # With few of each there is no need to choose, and an intercept is often tied to an index that never touches it.
-    unbounded = left[coefficients[left] & (space.lower[left] < -1e300)]
-    if max(len(unbounded), len(shared := discrete[posterior.shared[discrete]])) <= options.MOST_SWITCHED:
-        found.append(_all_pairs(shared, unbounded))
-    pairs = np.unique(np.hstack(found), axis=1)
-    for side in (1, 0):
-        pairs = pairs[:, np.bincount(pairs[side])[pairs[side]] <= options.MOST_SWITCHED]
+    unbounded = (coefficients := unknowns_of(own))[space.lower[coefficients] < -1e300]
+    if max(len(unbounded), len(shared)) <= options.MOST_SWITCHED:
+        room = np.bincount(pairs[0], minlength=space.size)[shared] + len(unbounded) <= options.MOST_CORRELATED
+        pairs = np.unique(np.hstack([pairs, _all_pairs(shared[room], unbounded)]), axis=1)
+    for side, most in ((1, options.MOST_SWITCHED), (0, options.MOST_SWITCHES)):
+        pairs = pairs[:, np.bincount(pairs[side])[pairs[side]] <= most]
     return {int(address): pairs[1, pairs[0] == address] for address in np.unique(pairs[0])[: options.MOST_SWITCHES]}
+
+
+def _switched(posterior: Posterior, rough: np.ndarray, plates: list[Nodes]) -> np.ndarray:
+    """Pairs of a switch and an unknown of these plates, as two rows."""
+    switches, coefficients = posterior.space.marks(rough), posterior.space.marks(unknowns_of(plates))
+    stages = [*(x for x in posterior.stored if isinstance(x, Stage)), *(term.stage for term in posterior.terms)]
+    found = [x for stage in stages if plates for x in _in_products(stage, switches, coefficients)]
+    for nodes in (x for x in plates if x.rows <= options.MOST_SWITCHES):
+        above = rough[posterior.ancestors(*nodes.reads)[rough]]
+        for switch in above[:, None] if len(above) <= options.MOST_SWITCHES else ():
+            rows = np.flatnonzero(touching(nodes.reads, posterior.descendants(switch), nodes.rows))
+            found += [_all_pairs(switch, nodes.take(rows).unknowns)] if len(rows) else []
+    return np.unique(np.hstack([np.zeros((2, 0), dtype=np.int64), *found]), axis=1)
 
 
 def _all_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:

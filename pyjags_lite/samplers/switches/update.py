@@ -1,4 +1,4 @@
-"""Metropolis-Hastings for an indicator or an index, with its coefficients drawn afresh to suit the new value.
+"""Metropolis-Hastings for an indicator, index or threshold, with its coefficients drawn afresh to suit the new value.
 
 Given its coefficients such a node can hardly move. Here they are proposed from their Laplace approximation under the
 new value, as in Green's (2003) automatic reversible jump. In a normal linear model that integrates them out.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -19,16 +20,24 @@ from ...native.jit import STATE
 from ...plates.tables import Cells, starts_of
 from ...posterior import sparse
 from ...posterior.density import DISTANT, Posterior
+from .. import options
 from ..single_site.blankets import Blankets, refresh, run
 from ..single_site.sweep import blankets_of
 from ..update import Mover, Update, accepts
 
+_LONGEST_STEP, _RANGE_OF_STEPS = 100.0, 1000.0  # of an unbounded switch; and over the shortest, for a threshold
+
+
+def _densities(partners: Any, correlated: Any) -> Any:
+    """The evaluations in one step of Newton's method."""
+    return 2.0 * partners + correlated * (correlated - 1) / 2
+
 
 class Switches(Update):
-    """Move m changes `cells[first[m]]`, a discrete unknown, and the partners that follow it."""
+    """Move m changes `cells[first[m]]`, the switch, and the partners that follow it."""
 
     method = "joint moves of a switch and its coefficients"
-    reason = "an indicator or an index can hardly move while the coefficients that it switches stand still"
+    reason = "an indicator, index or threshold can hardly move while the coefficients that it switches stand still"
 
     def __init__(self, posterior: Posterior, partners: dict[int, np.ndarray]) -> None:
         self._posterior, self.addresses, space = posterior, np.array(list(partners)), posterior.space
@@ -37,8 +46,13 @@ class Switches(Update):
         self.first: Integers = np.append(starts_of(self._counts), len(self.cells))
         self.lower: Floats = space.lower[self.cells]
         self.upper: Floats = space.upper[self.cells]
-        size = int(self._counts.max()) - 1
-        self.cholesky = sparse.Cholesky(np.arange(size), [list(range(j + 1, size)) for j in range(size)])
+        self.whole: Integers = space.whole[self.addresses].astype(np.int64)
+        sizes, size = self._counts - 1, int(self._counts.max()) - 1
+        # The curvature is fitted between any two of the first `correlated` partners of a move.
+        self.correlated: Integers = np.where(sizes <= options.MOST_CORRELATED, sizes, 0)
+        self.shares: Floats = _densities(*[options.MOST_SWITCHED] * 2) / _densities(sizes, self.correlated)
+        dense = int(self.correlated.max())
+        self.cholesky = sparse.Cholesky(np.arange(size), [list(range(j + 1, dense)) for j in range(size)])
 
     @cached_property
     def blankets(self) -> Blankets:
@@ -134,7 +148,7 @@ def _fit(s: _Switcher, move: Value) -> float:
                 s.width[i] *= select(bend < 30.0, 30.0, larger(intrinsic("sqrt", 1.0 / bend), 0.01))
                 usable.value = False
         with when(usable.value):
-            with loop(count) as i, loop(i + 1, count) as j:
+            with loop(count) as i, loop(i + 1, s.update.correlated[move]) as j:
                 s.factor[diagonal[i] + j - i] = (
                     s.ahead[i] + s.ahead[j] - height - _score_near(s, move, (i, 1.0), (j, 1.0))
                 )
@@ -157,20 +171,23 @@ def _fit(s: _Switcher, move: Value) -> float:
     return math.nan
 
 
-def _new_value(s: _Switcher, k: Value) -> Value:
-    """A symmetric step of any length, from 1 to the whole range, which wraps around if that is finite."""
-    low, values = s.update.lower[k], s.update.upper[k] - s.update.lower[k] + 1.0
-    length = intrinsic("floor", elementary.exp(uniform() * elementary.log(select(values < DISTANT, values, 100.0))))
+def _new_value(s: _Switcher, move: Value) -> Value:
+    """A symmetric step of any length up to the whole range, which wraps around if that is finite."""
+    k, whole = s.update.first[move], s.update.whole[move] != 0
+    low, span = s.update.lower[k], s.update.upper[k] - s.update.lower[k] + select(whole, 1.0, 0.0)
+    longest = select(span < DISTANT, span, _LONGEST_STEP)
+    length = longest * elementary.exp(-uniform() * elementary.log(select(whole, longest, _RANGE_OF_STEPS)))
+    length = select(whole, intrinsic("floor", length), length)
     new = STATE[s.update.cells[k]] + select(uniform() < 0.5, length, -length)
-    return select(values < DISTANT, new - values * intrinsic("floor", (new - low) / values), new)
+    return select(span < DISTANT, new - span * intrinsic("floor", (new - low) / span), new)
 
 
-def _log_proposal(s: _Switcher, count: Value, peak: Value) -> Value:
+def _log_proposal(s: _Switcher, move: Value, peak: Value) -> Value:
     """Of the point `found`."""
     total, diagonal = Variable(peak), s.update.cholesky.first
-    with loop(count) as i:
+    with loop(_partners(s, move)[1]) as i:
         z = Variable((s.found[i] - s.mean[i]) / (s.width[i] * s.factor[diagonal[i]]))
-        with loop(i + 1, count) as j:
+        with loop(i + 1, s.update.correlated[move]) as j:
             z.value += s.factor[diagonal[i] + j - i] * (s.found[j] - s.mean[j]) / s.width[j]
         total.value -= 0.5 * z.value * z.value
     return total.value
@@ -187,7 +204,7 @@ def _remember(s: _Switcher, first: Value, count: Value, tuning: Value, peak: Val
 def _sweep(s: _Switcher, tuning: Value) -> Number:
     update, s.work.cycles = s.update, 0.0
     refresh(s.blankets)
-    with loop(update.first.size - 1) as move:
+    with loop(update.first.size - 1) as move, when(uniform() < update.shares[move]):
         (first, count), accepted = _partners(s, move), Variable(False)
         with loop(count + 1) as i:
             s.backup[i] = STATE[update.cells[first - 1 + i]]
@@ -196,9 +213,9 @@ def _sweep(s: _Switcher, tuning: Value) -> Number:
             s.point[i] = s.found[i] = select(
                 logged, elementary.log((value - low) / select(share, high - value, 1.0)), value
             )
-        new, log_density = _new_value(s, first - 1), s.score(move)
+        new, log_density = _new_value(s, move), s.score(move)
         with when((new >= update.lower[first - 1]) & (new <= update.upper[first - 1])):
-            before = log_density - _log_proposal(s, count, peak := s.fit(move))
+            before = log_density - _log_proposal(s, move, peak := s.fit(move))
             _remember(s, first, count, tuning, peak)
             STATE[update.cells[first - 1]] = new
             with when((peak := s.fit(move)) == peak):
@@ -207,7 +224,7 @@ def _sweep(s: _Switcher, tuning: Value) -> Number:
                 sparse.solve_transposed(update.cholesky, s.factor, s.slope)
                 with loop(count) as i:
                     s.point[i] = s.found[i] = s.mean[i] + s.slope[i] * s.width[i]
-                accepted.value = accepts(s.score(move) - _log_proposal(s, count, peak) - before)
+                accepted.value = accepts(s.score(move) - _log_proposal(s, move, peak) - before)
         with when(~accepted.value):
             with loop(count + 1) as i:
                 STATE[update.cells[first - 1 + i]] = s.backup[i]
