@@ -100,7 +100,7 @@ def test_two_runs_cannot_share_a_checkpoint(halfway):
         jags(**CALL, checkpoint=halfway)
 
 
-@pytest.mark.parametrize("successes", range(5))
+@pytest.mark.parametrize("successes", range(5 if os.name == "posix" else 4))  # Windows cannot sync a folder
 def test_a_disk_that_fills_loses_nothing(halfway, monkeypatch, successes):
     calls = iter(range(successes))
 
