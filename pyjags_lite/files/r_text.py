@@ -74,7 +74,7 @@ def _parse(builder: _Builder, text: str, rule: str) -> Any:
 
 
 def _unquoted(token: Token) -> str:
-    return re.sub(r"""\\(["'\\])""", r"\1", token[1:-1]) if token.type == "QUOTED" else token.value
+    return re.sub(r"""\\(["'\\])""", r"\1", token[1:-1]) if token.type == "QUOTED" else "".join(token.split())
 
 
 class _Builder:

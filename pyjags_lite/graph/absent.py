@@ -21,7 +21,14 @@ R_NAMES = {
 _BY_HAND = "Write its log density with dloglik, or declare it in Python with @distribution."
 _FORMULA = "Write out its formula, or declare it in Python with @function."
 _BY_NODES = "Define the replicates with ~, or use fit.predict()."
+_BY_ELEMENT = "Define its elements in a loop, or write rep(x, times)."
 _JUMPS = "It needs reversible jumps. Fix the most terms that there may be, and give each a dbern switch."
+_PK_MODELS = " ".join(
+    f"pk{route}{compartments}{steady}"
+    for route in ("IVbol", "IVinf", "FO", "FOlag", "ZO", "ZOlag")
+    for compartments in "123"
+    for steady in ("", "ss")
+)
 
 # For each program, the names that it knows and this one does not. Those in one key share their hint.
 _DISTRIBUTIONS = {
@@ -29,12 +36,15 @@ _DISTRIBUTIONS = {
         "dstable dpolygene dHazard dweibPH dexp.ext dSystem dweib_dexp dflex.wish dcat2": _BY_HAND,
         "founder mendelian recessive": "Write the genotypes' probabilities with dcat.",
         "dHalfT": "Write dt(0, tau, k) T(0,).",
-        "dlike.emp dprior.emp": "Fit both stages as one model.",
+        "dprior.emp": "Fit both stages as one model.",
         "re.normal re.normal.cons": "Give each element its own dnorm, in a loop.",
         "GPexp line.pred line.unipred": "Use the spatial distributions, with every y coordinate 0.",
     },
     "NIMBLE": {
         "dCRP": "Truncate the process: draw each label from dcat(w[]), where w comes from stick_breaking().",
+        "dt_nonstandard": "Write dt(mu, sigma = s, df = k).",
+        "dexp_nimble": "Write dexp(rate).",
+        "dmnorm_chol dmvt_chol dwish_chol dinvwish_chol": "Leave out _chol, and name the argument cholesky.",
         "dsqrtinvgamma": "Give the square a dinvgamma prior, and take its root.",
     },
     "JAGS": {"dwiener dvonmises": _BY_HAND},
@@ -54,15 +64,27 @@ _FUNCTIONS = {
         "eigen.vals geometric.mean cubic_spline matrix.pow iter.map kepler weight map": _FORMULA,
         "LC diffLC diffLCFD diffLCmapFD diff diffFD classify": "It looks into OpenBUGS's own samplers.",
         "diff.exponential diff.lotvol diff.five.comp diff.changepoints HPS_V2_FB": "Write its D(,) equations.",
+        f"pk.model log.pk.model {_PK_MODELS}": "Write its D(,) equations.",
+        "pi": R_NAMES["pi"],
     },
     "NIMBLE": {
         "uppertri_mult_diag": "Write u %*% diag(v).",
-        "asRow asCol": "A vector beside %*% is taken as a row or a column, whichever fits.",
+        "nimC nimRep nimDim nimRound nimStep nimEquals": "Write c, rep, dim, round, step or equals.",
+        "nimMod": "Write x %% y.",
+        "pow_int": "Write pow(x, k).",
+        "expm expAv": "The matrix exponential is mexp(a).",
+        "any all": "Write max(test) for any, and min(test) for all.",
+        "seq seq_along nimSeq": "Write from:to, and scale it for other steps.",
+        "numeric integer logical matrix array nimNumeric nimInteger nimLogical nimMatrix nimArray": _BY_ELEMENT,
+        "which is.na is.nan any_na any_nan CAR_calcC CAR_calcM CAR_calcNumIslands": "Compute it, and pass it as data.",
+        "as.numeric as.integer": "Every value is a number already. To drop a fraction, write trunc(x).",
+        "carBounds": "Write carMinBound and carMaxBound.",
+        "integrate nimIntegrate": "Define F(x) <- ..., and write integral(F(x), lower, upper, tol).",
         "gamma factorial": "Write exp(loggam(x)) or exp(logfact(x)).",
         "solve forwardsolve backsolve": "Write inverse(a) %*% b.",
         "det": "Write exp(logdet(x)).",
         "trace": "Write sum(diag(x)).",
-        "eigen svd besselK nimRound nimStep nimEquals": _FORMULA,
+        "eigen svd nimEigen nimSvd besselK optim nimOptim": _FORMULA,
     },
     "R": {
         "cumsum": "Write total[i] <- sum(x[1:i]) in a loop.",
@@ -115,6 +137,7 @@ def no_function(call: ast.Call, others: Iterable[str]) -> ModelError:
     return (
         _known(_FUNCTIONS, name, call)
         or _known(_DISTRIBUTIONS, distribution, call)
+        or _known(_DISTRIBUTIONS, name.partition(".")[2], call)
         or ModelError(
             f"There is no function called {name}.", call.span, hint or _respelling(name, [*function_names(), *others])
         )

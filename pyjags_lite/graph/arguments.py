@@ -25,7 +25,7 @@ def distribution_of(names: Names, relation: ast.Stochastic) -> Distribution:
         raise no_distribution(call)
     distribution = distribution_meant(names.dialect, relation.distribution)
     names.dialect.admit(distribution, call.span, f"the distribution {relation.distribution.name}")
-    if call.keywords and names.dialect.name == "jags":
+    if relation.distribution.keywords and names.dialect.name == "jags":
         raise ModelError(
             'Named arguments are NIMBLE\'s, but the dialect is "jags".', call.span, 'Use the dialect "auto".'
         )

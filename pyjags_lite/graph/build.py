@@ -27,6 +27,7 @@ from . import (
     islands,
     poles,
     relations,
+    stages,
     totals,
     transformations,
 )
@@ -181,7 +182,7 @@ def _build(
     if names.dummies:
         functionals.check_dummies(names, plates)
     refuse_spare_columns(names.variables, usage, dependence)
-    plates = totals.solve_nonlinear(names.space, plates)
+    plates = totals.solve_nonlinear(names.space, stages.among_draws(names, plates))
     plates = [totals.solve_last_counts(nodes) for nodes in _assign_roles(names, plates)]
     plates = [part for nodes in plates for part in _apart_if_settled(nodes)]
     indices.check(names, plates)

@@ -43,6 +43,8 @@ def load_graph(text: str, name: str, dataset: Dataset, rng: np.random.Generator,
     reading = replace(reading, nimble=dialect == "auto" and is_nimble(program))
     for span, what in program.from_nimble:
         reading.allow_nimble(span, what)
+    for span in program.spaced_arrows:
+        reading.allow(span, "a space inside <-", "Remove the space.")
     used = names_used(program)
     misspelt = dataset.misspelt(used)
     misspelt = {name: misspelt[name] for name in sorted(misspelt.keys() & column_names(program))} if misspelt else {}
@@ -130,6 +132,8 @@ def _observed_only_in(graph: Graph, other: Graph) -> tuple[str, int] | None:
 
 def _notes(program: ast.Program, reading: Dialect, reason: str) -> list[str]:
     notes, as_winbugs = [], reading.as_winbugs
+    if program.spaced_arrows and reading.name == "auto":
+        notes.append(_note(program.spaced_arrows, True, "since it has no other meaning there", "a < -b means a <- b"))
     if program.ambiguous_ranges:
         meaning = "1:k-1 means 1:(k-1)" if as_winbugs else "1:k-1 means (1:k)-1"
         notes.append(_note(program.ambiguous_ranges, as_winbugs, reason, meaning))
@@ -139,7 +143,10 @@ def _notes(program: ast.Program, reading: Dialect, reason: str) -> list[str]:
     if reading.shared and reading.name == "auto" and (as_winbugs or reading.evidence):
         notes.append(_note(reading.shared, as_winbugs, reason, _SHARED_NAMES[as_winbugs]))
     if reading.nimble and (calls := calls_as_in_r(program)):
-        meaning = "it takes the parameters that follow ~, such as a precision, where NIMBLE takes R's, such as an sd"
+        meaning = (
+            "it takes the parameters that follow ~, such as a precision, where NIMBLE takes R's, such as an sd. "
+            "For R's, name an argument, as in pnorm(x, 0, sd = 2)"
+        )
         notes.append(_note([call.span for call in calls], False, "though the model is in NIMBLE's style", meaning))
     return notes
 

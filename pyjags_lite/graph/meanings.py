@@ -10,6 +10,7 @@ from ..errors import Span
 from ..expr import Expr
 from ..library import DISTRIBUTIONS, nimble, spatial, winbugs
 from ..library.declare import Argument, Distribution, Function
+from ..library.r_calls import is_r_call
 from ..plates.tensor import Tensor
 from ..syntax import ast
 from .names import Dialect
@@ -62,7 +63,10 @@ def _relations(program: ast.Program) -> list[ast.Relation]:
 
 
 def _calls(program: ast.Program) -> list[ast.Call]:
-    parts = [x.distribution if isinstance(x, ast.Stochastic) else x.value for x in _relations(program)]
+    """Those of functions, and not the distributions that follow `~`."""
+    parts: list[ast.Expression] = []
+    for x in _relations(program):
+        parts += filter(None, ast.parts(x.distribution)) if isinstance(x, ast.Stochastic) else [x.value]
     for part in parts:
         parts += filter(None, ast.parts(part))
     return [x for x in parts if isinstance(x, ast.Call)]
@@ -70,18 +74,21 @@ def _calls(program: ast.Program) -> list[ast.Call]:
 
 def is_nimble(program: ast.Program) -> bool:
     """Whether it has syntax or a distribution that only NIMBLE has."""
-    return bool(program.from_nimble) or any(
-        x.distribution.keywords
-        or x.distribution.name.startswith("dcar_")
-        or getattr(DISTRIBUTIONS.get(x.distribution.name), "nimble", False)
-        or (x.bounds and x.bounds.span.start < x.distribution.span.start)
-        for x in _relations(program)
-        if isinstance(x, ast.Stochastic)
+    return (
+        bool(program.from_nimble)
+        or any(map(is_r_call, _calls(program)))
+        or any(
+            x.distribution.keywords
+            or x.distribution.name.startswith("dcar_")
+            or getattr(DISTRIBUTIONS.get(x.distribution.name), "nimble", False)
+            or (x.bounds and x.bounds.span.start < x.distribution.span.start)
+            for x in _relations(program)
+            if isinstance(x, ast.Stochastic)
+        )
     )
 
 
 def calls_as_in_r(program: ast.Program) -> list[ast.Call]:
     """The functions such as `pnorm` whose arguments mean something else in NIMBLE. A scale of 1 is the same in both."""
-    drawn = {id(x.distribution) for x in _relations(program) if isinstance(x, ast.Stochastic)}
-    calls = [x for x in _calls(program) if id(x) not in drawn and _AS_IN_R.fullmatch(x.name)]
+    calls = [x for x in _calls(program) if _AS_IN_R.fullmatch(x.name) and not is_r_call(x)]
     return [x for x in calls if x.arguments[-1:] != (ast.Number(1.0, span=x.span),)]

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import ModelError, Span
 from ..expr import Expr, is_whole, where
+from ..library import find_function
 from ..plates.tables import expand
 from ..plates.tensor import Ragged, Tensor
 from ..syntax import ast
@@ -35,7 +36,7 @@ def reference(scope: Scope, node: ast.Name | ast.Index) -> Value:
         if variable.size == 1:
             return _read(scope, variable, np.zeros(1, dtype=np.int64), np.zeros(1, dtype=np.int64), node)
         node = ast.Index(node, (None,) * len(variable.shape), span=node.span)
-    variable, offsets = _base(scope, node.base)
+    variable, offsets = _base(scope, node)
     subscripts = _subscripts(scope, node, variable)
     if any(isinstance(x, Tensor) for x in subscripts):
         return _gathered(scope, node, variable, subscripts, offsets)
@@ -74,7 +75,7 @@ def dimensions(scope: Scope, node: ast.Expression) -> np.ndarray:
     if isinstance(node, ast.Name) and node.name not in scope.rows.counters:
         return np.tile(scope.variable(node).shape, (scope.rows.count, 1))
     if isinstance(node, ast.Index):
-        subscripts = _subscripts(scope, node, _base(scope, node.base)[0])
+        subscripts = _subscripts(scope, node, _base(scope, node)[0])
         counts = [x.counts if isinstance(x, Axis) else scope.tensor(x).length.data for x in subscripts]
         columns = [np.broadcast_to(1 if n is None else n, scope.rows.count) for n in counts]
         return np.column_stack(columns).astype(np.int64)
@@ -97,12 +98,29 @@ def single_cells(scope: Scope, node: ast.Expression) -> tuple[Variable, np.ndarr
     )
 
 
-def _base(scope: Scope, node: ast.Expression) -> tuple[Variable, np.ndarray]:
+def _base(scope: Scope, index: ast.Index) -> tuple[Variable, np.ndarray]:
     """What is being indexed, and each row's offset in it."""
+    node = index.base
     if isinstance(node, ast.Name) and node.name not in scope.rows.counters:
         return scope.variable(node), np.zeros(scope.rows.count, dtype=np.int64)
     tensor = scope.tensor(scope.value(node)).settled()
-    return Variable.over(tensor.space, node.span.text, tensor.shape, tensor.addresses), tensor.starts[tensor.which]
+    shape = tensor.shape
+    if len(shape) == 1 and len(index.subscripts) == 2 and (factor := _last_factor(node)):
+        # A product is a matrix in NIMBLE, as in (A %*% b)[, 1], and has as many columns as its last factor.
+        right = scope.tensor(replace(scope, names=scope.names.on_trial()).value(factor)).shape
+        shape = (1, *shape) if right[1:] == shape else (*shape, 1)
+    return Variable.over(tensor.space, node.span.text, shape, tensor.addresses), tensor.starts[tensor.which]
+
+
+def _last_factor(node: ast.Expression | None) -> ast.Expression | None:
+    """What stands on the right of the outermost matrix product that gives an expression its shape."""
+    if isinstance(node, ast.Chain) and node.rest[-1][0] == "%*%":
+        return node.rest[-1][1]
+    if isinstance(node, ast.Chain) or (
+        isinstance(node, ast.Call) and getattr(find_function(node.name), "elementwise", False)
+    ):
+        return next(filter(None, map(_last_factor, ast.parts(node))), None)
+    return None
 
 
 def unknown_ends(scope: Scope, node: ast.Expression | None) -> list[Expr]:

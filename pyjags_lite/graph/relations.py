@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import ModelError, did_you_mean
 from ..expr import Expr, column, const, take
-from ..library import LINKS
+from ..library import LINKS, standard_call
 from ..library.kriging import PREDICTIONS
 from ..library.winbugs import FRACTIONAL
 from ..plates.tables import expand
@@ -37,7 +37,7 @@ def measure(names: Names, statement: Statement) -> np.ndarray:
         if isinstance(relation, ast.Deterministic):
             value = some.value(relation.value)
         elif (distribution := distribution_of(names, relation)).observable:
-            value = some.value(relation.distribution)
+            value = some.value(standard_call(relation.distribution))
         elif distribution.support.rank:
             with at(relation.distribution.span, distribution.name):
                 value = distribution.typical(*parameters_of(some, relation, distribution))
@@ -60,7 +60,7 @@ def build(names: Names, statement: Statement) -> list[Nodes]:
     distribution = distribution_of(names, relation)
     observed = ~statement.cells.any(~variable.given)
     if distribution.observable:
-        _define(scope, statement, passes[~observed[passes]], relation.distribution)
+        _define(scope, statement, passes[~observed[passes]], standard_call(relation.distribution))
         passes = passes[observed[passes]]
 
     def nodes_of(rows: np.ndarray) -> Nodes:
@@ -174,7 +174,9 @@ def _nodes(scope: Scope, statement: Statement, passes: np.ndarray, role: Role) -
     distribution.parameter_rules(*parameters)  # checks their shapes
     if distribution.observable or distribution.support.rank:
         like = scope.tensor(
-            scope.value(relation.distribution) if distribution.observable else distribution.typical(*parameters)
+            scope.value(standard_call(relation.distribution))
+            if distribution.observable
+            else distribution.typical(*parameters)
         )
         _check_fit(scope, statement, passes, like, f"a value of {relation.distribution.span.text}")
         if distribution.support.rank or (like.sizes > 1).any():

@@ -11,6 +11,7 @@ import numpy as np
 from ..errors import ModelError, Span, did_you_mean
 from ..expr import Expr, column, const
 from ..library import DISTRIBUTIONS, find_function
+from ..library.r_calls import from_r, is_r_call
 from ..plates.tables import classify, expand
 from ..plates.tensor import ShapeError, Tensor
 from ..syntax import ast
@@ -133,7 +134,12 @@ class Scope:
         return np.rint(numbers).astype(np.int64)
 
     def _call(self, node: ast.Call) -> Value:
+        if is_r_call(node):
+            self.names.dialect.allow_nimble(node.span, f"R's arguments for {node.name}")
+            node = from_r(node)
         name, arguments = node.name, node.arguments
+        if node.keywords and not (find_function(name) or name in NODE_FUNCTIONS):
+            raise no_function(node, NODE_FUNCTIONS)
         if node.keywords:
             raise ModelError(f"{name} takes no named arguments.", node.span, "Give them by position.")
         if name == ":":

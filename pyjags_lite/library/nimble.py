@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import partial
 
-from ..errors import ModelError
+from ..errors import ModelError, Span
 from ..expr import Expr
 from ..syntax import ast
 from .declare import Formula
@@ -32,10 +33,10 @@ def precision(sd: str, variance: str) -> Keywords:
 
 def is_centred(call: ast.Call) -> bool:
     """Whether a `dcar_normal` sums to zero."""
-    return _switch(dict(call.keywords), "zero_mean", call, default=0.0)
+    return switch(dict(call.keywords), "zero_mean", call, default=0.0)
 
 
-def _switch(named: dict[str, ast.Expression], keyword: str, call: ast.Call, default: float | None = None) -> bool:
+def switch(named: dict[str, ast.Expression], keyword: str, call: ast.Call, default: float | None = None) -> bool:
     """Take out an argument that chooses a parameterisation."""
     match written := named.pop(keyword, None):
         case ast.Number(0.0 | 1.0 as value):
@@ -53,6 +54,13 @@ _FACTORS = {
     "dmvt": ("prec_param", "scale", "prec"),
     **dict.fromkeys(("dwish", "dwishart", "dinvwish", "dinvwishart"), ("scale_param", "R", "S")),
 }
+_OBSERVABLES = {"dconstraint": ("cond",), "dinterval": ("t", "c")}
+
+
+def call_at(span: Span, function: str, *arguments: ast.Expression | float) -> ast.Call:
+    return ast.Call(
+        function, tuple(ast.Number(x, span=span) if isinstance(x, float) else x for x in arguments), span=span
+    )
 
 
 def standard_call(call: ast.Call) -> ast.Call:
@@ -61,20 +69,27 @@ def standard_call(call: ast.Call) -> ast.Call:
     if len(named) < len(call.keywords):
         return call
 
-    def of(function: str, *arguments: ast.Expression | float) -> ast.Call:
-        nodes = tuple(ast.Number(x, span=call.span) if isinstance(x, float) else x for x in arguments)
-        return ast.Call(function, nodes, span=call.span)
-
+    of = partial(call_at, call.span)
     name = "dmnorm" if name == "dmnormAD" else name
     if name in _FACTORS and "cholesky" in named:
         (keyword, *matrices), factor = _FACTORS[name], named.pop("cholesky")
-        named[matrices[_switch(named, keyword, call)]] = of("from_cholesky", factor)
+        named[matrices[switch(named, keyword, call)]] = of("from_cholesky", factor)
     if name == "dpois.conv" and len(given) == 1:
         name, given = "dpois", [of("sum", *given)]
     elif name == "dunif" and named.keys() == {"mean", "sd"} and not given:
         mean, reach = named.pop("mean"), of("*", math.sqrt(3.0), named.pop("sd"))
         given = [of("-", mean, reach), of("+", mean, reach)]
+    elif name in _OBSERVABLES and named.keys() <= set(places := _OBSERVABLES[name]):
+        for place, keyword in enumerate(places):
+            given[place:place] = [named.pop(keyword)] if keyword in named else []
     elif name == "dcar_normal":
+        if "c" in named or len(given) > 4:
+            raise ModelError(
+                "NIMBLE's argument c of dcar_normal is not supported.",
+                call.span,
+                "Leave it out, and give zero_mean by name: c is then the number of separate parts of the map. For a "
+                "walk of the second order, write x[k] ~ dnorm(2 * x[k-1] - x[k-2], tau).",
+            )
         named.pop("zero_mean", None)
         adj = named.get("adj", given[0] if given else None)
         if adj and "weights" not in named and len(given) < 2 and len(given) + len(named) == 3:

@@ -112,6 +112,18 @@ def diagonal(x: Tensor) -> Tensor:
     return where(x.literal(np.eye(x.shape[0])), x[:, None], 0.0)
 
 
+@function("asRow", elementwise=False, nimble=True)
+def as_row(x: Tensor) -> Tensor:
+    """A vector as a matrix of one row."""
+    return vector(x, "x").reshaped(1, -1)
+
+
+@function("asCol", elementwise=False, nimble=True)
+def as_column(x: Tensor) -> Tensor:
+    """A vector as a matrix of one column."""
+    return vector(x, "x").reshaped(-1, 1)
+
+
 @function("chol", elementwise=False, nimble=True)
 def upper_factor(x: Tensor) -> Tensor:
     """The upper triangular `u` for which `t(u) %*% u` is `x`."""

@@ -11,7 +11,7 @@ import numpy as np
 from ..expr import Expr, const, exp, floor, log, log1p, maximum, minimum, random_exponential, sqrt, where
 from ..expr.primitives import from_scipy
 from ..plates.tensor import Tensor
-from .declare import COUNT, POSITIVE, Domain, Rule, distribution, function
+from .declare import COUNT, POSITIVE, VECTOR, Domain, Rule, distribution, function
 from .discrete import negative_binomial
 from .incomplete import log_gamma_below
 from .multivariate import ZERO_SUM, Terms
@@ -122,3 +122,15 @@ _smooth_series(
     2,
     "second differences have precision `tau`. As in OpenBUGS, the density has `tau^((len - 1) / 2)`.",
 )
+
+
+@distribution(
+    "dlike.emp",
+    support=VECTOR,
+    len=LENGTH,
+    typical=lambda _, size: size.literal(np.zeros(fixed_count(size, "len"))),
+    winbugs=True,
+)
+def first_stage(x: Tensor, theta: Expr, len: Tensor) -> Expr:
+    """Draws of `theta` from an [earlier fit](dialects.md#two-stages) with a flat prior, in place of its data."""
+    return const(0.0)

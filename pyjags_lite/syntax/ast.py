@@ -157,7 +157,8 @@ class Program:
 
     `ambiguous_ranges` are the places, such as `1:k-1`, that JAGS and WinBUGS read differently. `trailer` is the
     text after the model, where a WinBUGS document keeps its `list(...)` data and initial values.
-    `from_nimble` are the places whose syntax only NIMBLE has, each with its description.
+    `from_nimble` are the places whose syntax only NIMBLE has, each with its description. `spaced_arrows` are the
+    relations' arrows that are written `< -`, which WinBUGS allows.
     """
 
     declarations: tuple[Target, ...]
@@ -166,3 +167,4 @@ class Program:
     ambiguous_ranges: tuple[Span, ...] = field(default=(), compare=False)
     trailer: Span | None = field(default=None, compare=False)
     from_nimble: tuple[tuple[Span, str], ...] = field(default=(), compare=False)
+    spaced_arrows: tuple[Span, ...] = field(default=(), compare=False)

@@ -108,7 +108,7 @@ def _relation(stuck: _Stuck) -> ModelError | None:
     if stuck.bracket != "{" or not stuck.expected & {"_ARROW"}:
         return None
     if token == "<":
-        return stuck.error("< cannot define a variable.", "Write <- with no space inside it.")
+        return stuck.error("< cannot define a variable.", "Write <- for a value, or ~ for a distribution.")
     if stuck.starts_line or token.type in ("_CLOSE_BRACE", "_SEMICOLON", "$END", "NAME", "FOR"):
         return stuck.error(
             "This starts a relation, but no <- or ~ follows.",

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from lark import Token, UnexpectedCharacters, UnexpectedToken
 
-from ..errors import ModelError, Source
+from ..errors import ModelError, Source, Span
 from . import ast, document, grammar, mistakes
 from .builder import Builder
 from .limits import MAX_NESTING, MAX_TEXT, too_deep
@@ -26,8 +26,8 @@ def parse(text: str, name: str = "", ranges: Literal["jags", "winbugs"] = "jags"
     """
     source = _source(text, name)
     start = document.model_start(source)
-    program, end = _run(source, "program", start, "COLON" if ranges == "jags" else "WINBUGS_COLON")
-    return replace(program, trailer=document.trailer(source, end))
+    program, end, arrows = _run(source, "program", start, "COLON" if ranges == "jags" else "WINBUGS_COLON")
+    return replace(program, trailer=document.trailer(source, end), spaced_arrows=tuple(arrows))
 
 
 def parse_target(text: str) -> ast.Target:
@@ -50,13 +50,13 @@ def _source(text: str, name: str) -> Source:
     return Source(text.replace("\r\n", "\n").replace("\r", "\n"), name)
 
 
-def _run(source: Source, rule: str, start: int, colon: str) -> tuple[Any, int]:
-    """The value of `rule`, read from `start` on, and where it ended."""
+def _run(source: Source, rule: str, start: int, colon: str) -> tuple[Any, int, list[Span]]:
+    """The value of `rule`, read from `start` on, where it ended, and each `< -` that stood for an arrow."""
     parser = grammar.load("model", Builder, "program", "target").parse_interactive(
         " " * start + source.text[start:], rule
     )
     state = parser.parser_state
-    tokens = Tokens(source, parser.lexer_thread.lex(state), colon, has_blocks=rule == "program")
+    tokens = Tokens(source, parser.lexer_thread.lex(state), parser.choices, colon, has_blocks=rule == "program")
     building = grammar.BUILDER.set(Builder(source))
     try:
         for token in tokens:
@@ -64,7 +64,7 @@ def _run(source: Source, rule: str, start: int, colon: str) -> tuple[Any, int]:
             if len(state.state_stack) > _MAX_STACK:
                 raise too_deep(tokens.span(token))
         end = extent(tokens.recent[-1])[1] if tokens.recent else start
-        return state.feed_token(Token("$END", "", end), is_end=True), end
+        return state.feed_token(Token("$END", "", end), is_end=True), end, tokens.spaced_arrows
     except UnexpectedCharacters as error:
         raise mistakes.stray_character(source, error.pos_in_stream or 0) from None
     except UnexpectedToken as error:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
 
 from lark import Token
 
@@ -22,13 +22,16 @@ def extent(token: Token) -> tuple[int, int]:
 class Tokens:
     """Iterates up to the model's closing brace, and remembers what a syntax error needs."""
 
-    def __init__(self, source: Source, raw: Iterator[Token], colon: str, has_blocks: bool) -> None:
+    def __init__(
+        self, source: Source, raw: Iterator[Token], expected: Callable[[], Container[str]], colon: str, has_blocks: bool
+    ) -> None:
         self.source = source
         self.recent: deque[Token] = deque(maxlen=4)
         self.open: list[Token] = []
         self.braces: list[tuple[Token, Token]] = []
         self._raw, self._colon, self._has_blocks = raw, colon, has_blocks
-        self._has_if = False
+        self.spaced_arrows: list[Span] = []
+        self._expected, self._has_if = expected, False
 
     def span(self, token: Token) -> Span:
         return Span(self.source, *extent(token))
@@ -48,6 +51,9 @@ class Tokens:
                 in_model |= token.type == "_MODEL"
             elif token.type == "COLON":
                 token.type = self._colon
+            elif token == "<" and "_ARROW" in self._expected() and (ahead := next(self._raw, None)) == "-":
+                self.spaced_arrows.append(Span(self.source, extent(token)[0], extent(ahead)[1]))
+                token, ahead = token.update("_ARROW", "<-"), None
             yield token
             self._accept(token)
             # What follows the model need not be made of tokens, so never look past its end.

@@ -50,6 +50,7 @@ def assert_same(data, expected):
         ("matrix.R", "X = matrix(c(1:4, NA, 6), ncol = 3, byrow = TRUE)"),
         ("array.R", "`X` <- array(c(1, 4, 2, NA_real_, 3, 6), c(2, 3));"),
         ("list.txt", "Data:\nlist(X = structure(.Data = c(1, 2, 3, # row 1\n 4, NA, 6), .Dim = c(2, 3)))"),
+        ("wrapped.txt", "list(X = structure(. Data = c(1, 2, 3, 4, NA, 6), .\n\tDim = c(2, 3)))"),
         ("list.R", "list(X = structure(c(1, 2, 3, 4, NA, 6), .Dim = c(2, 3)))"),
         ("dput.txt", "list(X = structure(c(1, 4, 2, NA, 3, 6), dim = 2:3))"),
         ("old-dput.txt", "list(X = structure(c(1, 4, 2, NA, 3, 6), .Dim = c(2L, 3L)))"),

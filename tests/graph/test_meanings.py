@@ -55,8 +55,18 @@ def test_dhyper_beside_winbugs_features_is_read_as_it_can_be(margins, seen, read
 
 
 def test_nimbles_density_functions_are_pointed_out():
-    (note,) = load("s ~ dnorm(0, sd = 1); p <- pnorm(s, 0, 2) + pnorm(s, 0, 1)").notes
+    (note,) = load("s ~ dnorm(0, sd = 1); p <- pnorm(s, 0, 2) + pnorm(s, 0, 1) + pnorm(s, 0, sd = 2)").notes
     assert note.startswith("pnorm(s, 0, 2) on line 1 is read as in JAGS")
+    assert load("p <- plogis(1) + pnorm(1, 0, 2)").notes
+
+
+def test_an_arrow_may_have_a_space_where_nothing_can_be_compared():
+    text = "a < -3\n b[1]< - a < -1\n log(c) < -0\n d <- b[1] < -a\n e <- exp(a) < -1"
+    loaded = load(text)
+    assert [value(loaded, name) for name in "abcde"] == [3, 0, 1, 0, 0]
+    assert loaded.notes[0].startswith("< - on line 1 (and 2 more) is read as in WinBUGS")
+    with pytest.raises(ModelError, match="Remove the space"):
+        load(text, dialect="jags")
 
 
 @pytest.mark.parametrize("sampler", ["auto", "baseline"])

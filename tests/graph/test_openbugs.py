@@ -46,6 +46,17 @@ def cases():
     yield "fractions", Case(events, {"r": [3.5, 2], "n": [8.2, 5], "y": 0.5}, weighted(mass, p=p), "winbugs")
     sources = "y ~ dpois.conv(c(p, 2)); p ~ dunif(0, 1)"
     yield "dpois.conv", Case(sources, {"y": 6}, weighted(stats.poisson.pmf(6, p + 2), p=p))
+    draws, (m,) = np.array([[-1, 0.5, 0.7, 3], [2, 1, -2, 0]]), grid((-6, 6))
+    stages = "for (i in 1:2) { d[i, ] ~ dlike.emp(s[i]); s[i] ~ dnorm(m, 1) }; m ~ dnorm(0, 1)"
+    first, second = draws[0, :, None, None], draws[1, :, None]
+    mass = stats.norm.pdf(m) * stats.norm.pdf(first, m) * stats.norm.pdf(second, m)
+    yield "two stages", Case(stages, {"d": draws}, weighted(mass, m=m, s_1=first, s_2=second))
+    together = "for (i in 1:2) { d[i, ] ~ dlike.emp(s[i]) }; s[1:2] ~ dmnorm(c(0, 0), diag(2) / 4)"
+    mass = stats.norm.pdf(draws, 0, 2).prod(axis=0)
+    yield "two stages of a vector", Case(together, {"d": draws}, weighted(mass, s_1=draws[0], s_2=draws[1]))
+    partly = "d ~ dlike.emp(s); s ~ dunif(0, 2); y ~ dpois(s)"
+    mass = stats.poisson.pmf(3, draws[0, 1:3])
+    yield "draws outside the prior", Case(partly, {"d": draws[0], "y": 3}, weighted(mass, s=draws[0, 1:3]))
     again = "m ~ dnorm(0, 1); y ~ dnorm(m, 1); new <- replicate.post(y); low <- post.p.value(y)"
     share = stats.norm.cdf(2, 1, 1.5**0.5)
     yield "replicates", Case(again, {"y": 2}, normal(new=(1, 1.5)) | {"low": (share, share)})
@@ -83,6 +94,11 @@ def test_a_model_that_only_winbugs_runs_is_told_so(text, data):
         ("a ~ dnorm(sin(b), 1); b ~ dnorm(sin(a), 1)", "dflat"),
         ("a ~ dunif(b, 9); b ~ dunif(0, a / 2)", "dconstraint"),
         ("a ~ dunif(b, top); b ~ dunif(0, a); top ~ dunif(1, 2)", "dconstraint"),
+        ("d <- c(1, 2); d ~ dlike.emp(2 * s); s ~ dnorm(0, 1)", "its own ~"),
+        ("d[1:2] ~ dlike.emp(s); s ~ dnorm(0, 1)", "given in the data"),
+        ("d <- c(1, 2); d ~ dlike.emp(s); s ~ dunif(3, 4)", "any of its draws"),
+        ("d <- c(1, 2); d ~ dlike.emp(s[1]); s ~ ddirch(c(1, 1, 1))", "Every element"),
+        ("for (i in 1:2) { d[i, 1:2] <- c(1, 2); d[i, 1:2] ~ dlike.emp(s) }; s ~ dnorm(0, 1)", "second set"),
         ("r <- -0.5; r ~ dpois(1)", "0 or more"),
     ],
 )

@@ -144,7 +144,7 @@ def test_the_two_readings_of_a_range(text, jags, winbugs, places):
         ("MODEL { a <- 1 }", "lower case", "MODEL", 1),
         ("model rats;\n{ a <- 1 }", "followed by {", "model", 1),
         ("a <- 1", "no model block", "a", 1),
-        ("model { a < -b }", "no space", "<", 1),
+        ("model { a < b }", "cannot define", "<", 1),
         ("model { a <- 1 < 2 < 3 }", "a < b && b < c", "<", 1),
         ("model { a <- 1:2:3 }", "one colon", ":", 1),
         ("model { a ~ 2 * dnorm(0, 1) }", "followed by a distribution", "2", 1),
