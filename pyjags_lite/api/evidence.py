@@ -89,8 +89,9 @@ def _integral(
 def _refuse_edges(graph: Graph, joint: Joint, values: np.ndarray) -> None:
     """A draw that has been rounded to the end of its range no longer says where the posterior's mass is."""
     space, unknowns = graph.space, joint.unknowns
-    ends = (values.min(axis=0) <= space.lower[unknowns]) | (values.max(axis=0) >= space.upper[unknowns])
-    at_edge = space.marks(unknowns[ends])
+    low, high = values.min(axis=0), values.max(axis=0)
+    ends = (low <= space.lower[unknowns]) | (high >= space.upper[unknowns])
+    at_edge = space.marks(unknowns[ends & (low < high)])  # a probability that is alone in its vector is always 1
     for nodes in (x for x in joint.continuous if at_edge[x.unknowns].any()):
         raise ModelError(
             f"The marginal likelihood cannot be estimated: draws of {nodes.variable.name} are closer to a bound than"

@@ -106,7 +106,8 @@ class Checks:
         """
         table = leverage.by_variable(self._plug_in(at))
         if (penalty := table["pD"].iloc[-1]) < -_ROUNDING * abs(table["Dbar"].iloc[-1]):
-            warn_user(f"The plug-in pD is negative, {penalty:.3g}, so the posterior mean is a poor estimate. Use LOO.")
+            other = "LOO" if at == "fitted" else 'at="fitted", or LOO'
+            warn_user(f"The plug-in pD is negative, {penalty:.3g}: the posterior mean is a poor estimate. Try {other}.")
         return table
 
     def leverage(self, at: str = "parents") -> pandas.DataFrame:

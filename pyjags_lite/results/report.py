@@ -145,6 +145,7 @@ def _goodness(fit: Fit) -> str:
     guide = (
         "When the model fits, the replicates are as discrepant as the data, so the cloud straddles the line and p is"
         " far from 0 and 1. The residuals follow their line, and show no trend against the expected values."
+        " Effects or latent states that follow each observation closely make them narrower, which is no fault."
     )
     return html.paragraphs([guide] if names else []) + "".join(_checked(fit, name, sizes[name]) for name in names)
 

@@ -43,7 +43,7 @@ def _beta_binomial(a: Expr, b: Expr, n: Expr) -> Pair:
 
 def _categorical(w: Tensor) -> Pair:
     first, second = ((w * x).sum() / w.sum() for x in (places(w), places(w) * places(w)))
-    return first, second - first * first
+    return first, maximum(second - first * first, 0.0)
 
 
 def _multinomial(w: Tensor, n: Expr) -> Pair:

@@ -68,6 +68,11 @@ def simplex():
     return stats.dirichlet_multinomial.logpmf([5, 1, 3], [1, 2, 1.5], 9)
 
 
+@case("y ~ dbin(p[1] * q, 4); p ~ ddirch(c(1, 0)); q ~ dbeta(1, 1)", {"y": 1})
+def a_simplex_of_one():
+    return -np.log(5)
+
+
 @case(
     "for (i in 1:2) { y[i,] ~ dmnorm(c(0, 0), P) }; P ~ dwish(R, 4)", {"y": Y.reshape(2, 2), "R": np.eye(2) + 0.5}, True
 )
