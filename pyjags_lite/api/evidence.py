@@ -31,8 +31,8 @@ _MORE_DRAWS = "Keep more draws, or compare by LOO."
 
 def marginal_likelihood(run: CompletedRun) -> Evidence:
     own, recipe = run.compiled.graph, run.model.ensemble.recipe
-    if not own.with_role(Role.OBSERVED) and not run.scoring.scores(True).units.count:
-        raise undefined("the model has no observed node")
+    if recipe.prior_only:
+        raise undefined("the run is from the prior alone, with no observed node")
     refuse_improper(own)
     for reason in (*run.cut_priors, *run.dead_ends):
         raise ModelError(f"There is no marginal likelihood here. {reason[0].upper()}{reason[1:]}")

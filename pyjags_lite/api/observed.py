@@ -43,6 +43,9 @@ class ObservedVariable:
         self._run, self._compiled, self.name = run, run.compiled, name
         plates, censored = pointwise.observed_plates(run.compiled), censoring(run.compiled.graph).censored
         self._plates, self._censored = plates.get(name, []), [x for x in censored if x.nodes.variable.name == name]
+        if run.model.ensemble.recipe.prior_only:
+            hint = "Check a prior with a statistic of the data, or fit the model to them."
+            raise ModelError(f"{name} cannot be checked, because this run is from the prior alone.", hint=hint)
         if not self._plates and not self._censored:
             known = sorted({*plates, *(x.nodes.variable.name for x in censored)})
             hint = did_you_mean(name, known) or f"This model observes: {listed(known) or 'nothing'}."

@@ -10,21 +10,19 @@ import click
 from ..api import Model
 from ..errors import ModelError
 from ..files import document_blocks
-from ..files.disk import replacing
 from ..graph.build import Graph, names_used
 from ..graph.nodes import Role
 from ..graph.variables import statements_of
 from ..syntax import parse
+from .answers import FIGURE_FORMATS, figure_in
 from .inputs import Inputs
 from .terminal import table
-
-_FORMATS = (".png", ".svg", ".pdf")
 
 
 def check_model(graph: Path | None, overwrite: bool, **options: Any) -> None:
     inputs = Inputs.taken_from(options)
-    if graph and graph.suffix.lower() not in _FORMATS:
-        raise click.UsageError(f"--graph takes a file that ends in {', '.join(_FORMATS)}.")
+    if graph and graph.suffix.lower() not in FIGURE_FORMATS:
+        raise click.UsageError(f"--graph takes a file that ends in {', '.join(FIGURE_FORMATS)}.")
     if graph and graph.exists() and not overwrite:
         raise ModelError(f"{graph} already exists.", hint="Choose another name, or add --overwrite.")
     program = parse(inputs.text, str(inputs.model), "winbugs" if inputs.dialect == "winbugs" else "jags")
@@ -45,13 +43,10 @@ def check_model(graph: Path | None, overwrite: bool, **options: Any) -> None:
 
 
 def _draw(model: Model, path: Path) -> None:
-    from matplotlib.figure import Figure
-
     from ..results.dag import draw_graph
 
-    draw_graph(model.graph(plates=True), figure := Figure())
-    with replacing(path) as place:
-        figure.savefig(place, format=path.suffix[1:].lower(), dpi=150)
+    with figure_in(path) as figure:
+        draw_graph(model.graph(plates=True), figure)
     click.echo(f"\nThe graph is in {path}.")
 
 

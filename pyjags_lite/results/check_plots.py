@@ -106,7 +106,7 @@ def leverage(fit: Fit, at: str = "parents", *, ax: Axes | None = None) -> Axes:
     size, named = np.array([np.ptp(ax.get_xlim()), np.ptp(ax.get_ylim())]), np.zeros((0, 2))
     for k in np.argsort(-shares)[:_MOST_FLAGGED]:
         if shares[k] > _POOR_FIT and (abs(named - [x[k], y[k]]) > size * [0.12, 0.05]).any(axis=1).all():
-            ax.annotate(table.index[k], (x[k], y[k]), (0, 5), textcoords="offset points", ha="center", size="small")
+            ax.annotate(table.index[k], (x[k], y[k]), (0, 7), textcoords="offset points", ha="center", size="small")
             named = np.vstack([named, [x[k], y[k]]])
     return dress(ax, xlabel="deviance residual", ylabel="leverage")
 

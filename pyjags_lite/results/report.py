@@ -137,7 +137,7 @@ def _intervals(fit: Fit) -> str:
 def _goodness(fit: Fit) -> str:
     """Of the observed variables with the most data. A report must be quick, so it leaves slow checks to the user."""
     try:
-        observed = fit.observed if fit.model else {}
+        observed = fit.observed if fit.model and not fit.model.prior_only else {}
     except ModelError:  # a loaded model that can no longer be built
         return ""
     sizes = {name: int(np.count_nonzero(~np.isnan(values))) for name, values in observed.items()}

@@ -11,6 +11,7 @@ from ..expr import Expr, const, exp, expm1, lgamma, log, maximum, where
 from ..graph.nodes import Nodes
 from ..library import inverse
 from ..library.declare import Argument
+from ..library.nimble_names import diagonal
 from ..library.shapes import beside, places, square
 from ..plates.tensor import Tensor
 from .intervals import Censored
@@ -57,8 +58,8 @@ def _dirichlet(alpha: Tensor) -> Pair:
     return _beta(alpha, beside(alpha, alpha.sum()) - alpha)  # type: ignore[arg-type]
 
 
-def _diagonal(x: Tensor) -> Tensor:
-    return x.rearranged(square(x).positions().diagonal())
+def _variances(covariance: Tensor) -> Tensor:
+    return diagonal(square(covariance))
 
 
 # From the parameters, in order. Student's t is given its centre, which it has even with no mean.
@@ -80,9 +81,9 @@ _MOMENTS: dict[str, Callable[..., Pair]] = {
     "dcat": _categorical,
     "dmulti": _multinomial,
     "ddirch": _dirichlet,
-    "dmnorm": lambda mu, omega: (mu.flattened(), _diagonal(inverse(omega))),
-    "dmnorm.vcov": lambda mu, sigma: (mu.flattened(), _diagonal(sigma)),
-    "dmt": lambda mu, omega, k: (mu.flattened(), _diagonal(inverse(omega)) * beside(mu, _inflation(k))),
+    "dmnorm": lambda mu, omega: (mu.flattened(), _variances(inverse(omega))),
+    "dmnorm.vcov": lambda mu, sigma: (mu.flattened(), _variances(sigma)),
+    "dmt": lambda mu, omega, k: (mu.flattened(), _variances(inverse(omega)) * beside(mu, _inflation(k))),
 }
 
 # From the value and the parameters, the parameters that fit that value best. Those of spread stay as they are.

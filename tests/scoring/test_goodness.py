@@ -255,3 +255,11 @@ def test_plots_and_the_report(counts, monkeypatch):
     assert "nodes that were not saved" in report._goodness(fit)
     monkeypatch.setattr(report, "MOST_CHECKED", y.size - 2)
     assert "too many values" in report._goodness(fit)
+
+
+def test_a_run_from_the_prior_is_refused_and_still_has_a_report():
+    fit = fitted("for (i in 1:5) { y[i] ~ dpois(a) }; a ~ dunif(1, 2)", {"y": COUNTS}, prior_only=True)
+    for call in (lambda: fit.residuals("y"), lambda: fit.ppc("y", discrepancy="deviance"), fit.marginal_likelihood):
+        with pytest.raises(ModelError, match="from the prior alone"):
+            call()
+    assert report._goodness(fit) == ""
