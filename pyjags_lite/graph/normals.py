@@ -12,14 +12,19 @@ from ..library.normals import normal_log_density
 from ..plates.space import Space
 from ..plates.steps import Invoke
 from ..plates.tensor import Tensor
-from .nodes import Nodes
+from .nodes import Nodes, Role
 
 LEAST_DENSE = 12  # elements; a shorter vector is as well written out term by term
+_LEAST_EFFECTS, _LEAST_PRODUCTS = 4, 2000  # unless it is one of so many unknown vectors that their terms are costly
 
 
 def shared_matrix(nodes: Nodes) -> tuple[Expr, Expr, bool] | None:
     """The gaps from the means, the matrix, and whether it is the covariance. None for short vectors or other laws."""
-    if not nodes.distribution.normal or nodes.bounded or (size := nodes.addresses.shape[1]) < LEAST_DENSE:
+    if not nodes.distribution.normal or nodes.bounded:
+        return None
+    size = nodes.addresses.shape[1]
+    many = nodes.role is Role.SAMPLED and size >= _LEAST_EFFECTS and nodes.rows * size * size >= _LEAST_PRODUCTS
+    if size < LEAST_DENSE and not many:
         return None
     mean, matrix, covariance = nodes.distribution.normal(*nodes.parameters)
     if matrix.choice is not None or (matrix.which != matrix.which[0]).any():

@@ -11,7 +11,7 @@ from ..native.builder import Array, Operand, Value, Variable, cast, intrinsic, l
 from ..native.elementary import log
 from ..native.external import blas, lapack
 from ..plates.routine import Buffer, Routine
-from ..plates.tensor import Tensor
+from ..plates.tensor import Tensor, concatenate
 from .shapes import square
 
 ASYMMETRY = 1e-7  # the slip allowed between a[i, j] and a[j, i], relative to the diagonal
@@ -205,6 +205,18 @@ def _gram_adjoint(result: Buffer, _: Array, matrix: Buffer, output: Buffer, slop
     Square.of(result).set_product(both, Square.of(matrix))
 
 
+def _product(result: Buffer, _: Array, given: Buffer) -> None:
+    """The input is a size, a square matrix of that size, and the matrix that it multiplies."""
+    n = cast(given[0], "i")
+    blas("dgemm", "N", "N", n, result.size // n, n, 1.0, given + 1, n, given + (n * n + 1), n, 0.0, result, n)
+
+
+def _product_adjoint(result: Buffer, _: Array, given: Buffer, __: Buffer, slope: Buffer) -> None:
+    n, result[0] = cast(given[0], "i"), 0.0
+    blas("dgemm", "N", "T", n, n, slope.size // n, 1.0, slope, n, given + (n * n + 1), n, 0.0, result + 1, n)
+    blas("dgemm", "T", "N", n, slope.size // n, n, 1.0, given + 1, n, slope, n, 0.0, result + (n * n + 1), n)
+
+
 def _mexp(result: Buffer, work: Array, matrix: Buffer) -> None:
     a = Square.of(matrix)
     _exponentiate(Square.of(result), a, Square(work, a.n))
@@ -246,6 +258,12 @@ INVERSE = Routine(
 )
 CHOLESKY = Routine("cholesky", _cholesky, cost=_cubic(0.5))
 GRAM = Routine("gram", _gram, adjoint=Routine("gram adjoint", _gram_adjoint, cost=_cubic(0.5)), cost=_cubic(0.2))
+PRODUCT = Routine(
+    "product",
+    _product,
+    adjoint=Routine("product adjoint", _product_adjoint, cost=lambda size: 600 + 12 * size),
+    cost=lambda size: 300 + 6 * size,
+)
 MEXP = Routine(
     "mexp",
     _mexp,
@@ -272,6 +290,11 @@ def cholesky(x: Tensor) -> Tensor:
 def gram(x: Tensor) -> Tensor:
     """x %*% t(x), for a square x."""
     return x.invoke(GRAM) if x.shape[0] > _LARGEST_WRITTEN_OUT else x.matmul(x.transposed())
+
+
+def product(a: Tensor, b: Tensor) -> Tensor:
+    """a %*% b by BLAS, for a square a."""
+    return concatenate([a.literal([a.shape[0]]), a, b]).invoke(PRODUCT, shape=b.shape)
 
 
 def mexp(x: Tensor) -> Tensor:

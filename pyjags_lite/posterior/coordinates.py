@@ -35,9 +35,11 @@ class Marginal:
 class Coordinates:
     """The free coordinates of some plates, whose maps do not depend on the unknowns that are `summed_out`."""
 
-    def __init__(self, posterior: Posterior, plates: list[Nodes], summed_out: np.ndarray) -> None:
+    def __init__(
+        self, posterior: Posterior, plates: list[Nodes], summed_out: np.ndarray, transform: Transform | None = None
+    ) -> None:
         self._posterior, self._unknowns = posterior, unknowns_of(plates)
-        self.transform = Transform(posterior, plates, summed_out)
+        self.transform = transform or Transform(posterior, plates, summed_out)
 
     def density(self, terms: Sequence[Term], marginal: Marginal | None = None) -> Program:
         """The sum of the terms, the maps' Jacobians and any marginal, as a function of the free coordinates."""

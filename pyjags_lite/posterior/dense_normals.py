@@ -12,6 +12,7 @@ from ..graph.normals import shared_matrix, total_log_density
 from ..kernels.fuse import Fuser
 from ..library.matrices import ASYMMETRY
 from ..plates.steps import Stage
+from ..plates.tensor import Tensor
 from .density import Posterior
 
 MOST_OBSERVED = 10  # vectors for each element, beyond which their sums of products are quicker than BLAS
@@ -37,6 +38,10 @@ class DenseNormal:
         """The matrix's lower triangle, column by column."""
         column, row = np.triu_indices(self.size)
         return take(self.matrix, row + self.size * column)
+
+    def columns(self, elements: Expr) -> Tensor:
+        """The matrix whose columns are vectors laid out as the gaps are."""
+        return Tensor(self.nodes.space, elements, np.array([[self.size, self.vectors]]), np.zeros(1, dtype=np.int64))
 
     def symmetry(self, fuser: Fuser) -> list[Stage]:
         """A term that is NaN unless the matrix is symmetric, or none if it is so by its form."""

@@ -11,6 +11,7 @@ from ..kernels.gradient import with_gradient
 from ..native.driver import Function, Integers, Number
 from .coordinates import Coordinates, Marginal
 from .density import Posterior, unknowns_of
+from .transforms import Transform
 
 
 class Target:
@@ -20,9 +21,16 @@ class Target:
     vectors. The first `shared` coordinates are those of shared parameters.
     """
 
-    def __init__(self, posterior: Posterior, plates: list[Nodes], marginal: Marginal | None = None) -> None:
+    def __init__(
+        self,
+        posterior: Posterior,
+        plates: list[Nodes],
+        marginal: Marginal | None = None,
+        transform: Transform | None = None,
+    ) -> None:
         self.addresses, self.space = unknowns_of(plates), posterior.space
-        self.coordinates = Coordinates(posterior, plates, marginal.addresses if marginal else self.addresses[:0])
+        left_out = marginal.addresses if marginal else self.addresses[:0]
+        self.coordinates = Coordinates(posterior, plates, left_out, transform)
         self.transform = transform = self.coordinates.transform
         terms = posterior.conditional(posterior.downstream(self.addresses), marginal.rest if marginal else None)
         program = self.coordinates.density(terms, marginal)

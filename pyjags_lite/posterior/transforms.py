@@ -27,7 +27,7 @@ from ..plates.steps import Stage, touching
 from ..plates.tables import expand, groups
 from ..plates.tensor import Tensor, reduce_segments
 from .constraints import summed_groups
-from .density import DISTANT, Posterior, fixed_bounds
+from .density import DISTANT, Posterior, fixed_bounds, unknowns_of
 
 _FINITE = (-HUGE, HUGE)
 
@@ -69,6 +69,7 @@ class Transform:
         self._effects: list[np.ndarray] = [np.zeros((6, 0), dtype=np.int64)]
         # A map may depend on other unknowns, but not on one that has been summed out.
         self._hidden = posterior.descendants(summed_out) if len(summed_out) else space.marks()
+        self._posterior, self._unknowns = posterior, unknowns_of(plates)
         self._offsets = space.marks(*(x.plate.unknowns for x in posterior.carried if x.scale == "offset"))
         self._logs = space.marks(*(x.plate.unknowns for x in posterior.carried))
         dependence = posterior.graph.dependence
@@ -91,6 +92,13 @@ class Transform:
     def _visible(self, value: Expr, rows: int) -> bool:
         return not touching(Stage.summing(rows, value).reads, self._hidden, rows).any()
 
+    def _spread_moves(self, nodes: Nodes) -> bool:
+        """Whether vectors' precisions move here. If another update draws their matrix, its noise spoils any fit."""
+        if not (spread := nodes.distribution.spread) or nodes.variable.name in self._recursive:
+            return True
+        reads = Stage.summing(nodes.addresses.size, nodes.elements(spread(*nodes.parameters)[1])).reads
+        return bool(touching(reads, self._posterior.descendants(self._unknowns), nodes.addresses.size).any())
+
     def _bounded(self, nodes: Nodes) -> None:
         everything = nodes.unknowns
         lower, upper = fixed_bounds(self._space, everything)
@@ -106,7 +114,7 @@ class Transform:
                 prior = self._prior(some)
             elif (
                 len(rows) == nodes.addresses.size
-                and (nodes.rows > 1 or self._offsets[addresses[0]])
+                and ((nodes.rows > 1 and self._spread_moves(nodes)) or self._offsets[addresses[0]])
                 and not nodes.bounded
             ):
                 prior = self._prior(some := nodes)
@@ -192,6 +200,9 @@ class Transform:
             self.jacobians += [Stage.summing(len(others), free), Stage.summing(nodes.rows, -const(sizes) * log(total))]
 
     def _covariance(self, nodes: Nodes) -> None:
+        self._factor(nodes)
+
+    def _factor(self, nodes: Nodes) -> Tensor:
         """The Cholesky factor, with logs on its diagonal."""
         space, size = self._space, math.isqrt(nodes.addresses.shape[1])
         i, j = np.tril_indices(size, -1)
@@ -211,6 +222,7 @@ class Transform:
             Stage.storing(diagonal, log(load(found[:, :: size + 1]))),
             Stage.storing(below, load(found[:, i + size * j])),
         ]
+        return lower
 
     def _contrasts(self, nodes: Nodes) -> None:
         """An orthogonal basis of the vectors that sum to zero, by one Householder reflection."""

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from .analysis import Analysis
 from .collapsed.strategy import collapsed_block
 from .cut import inner_chain
+from .dense.precisions import interwoven_precisions
 from .dense.strategy import dense_field
 from .discrete.joint_enumeration import joint_enumeration
 from .factors.strategy import integrated_scores
@@ -15,7 +16,6 @@ from .gibbs import gibbs
 from .hmc.strategies import (
     hmc,
     hmc_across_jumps,
-    hmc_beside_precisions,
     integrated_effects,
     proposed_labels,
     wide_windowed_sums,
@@ -33,7 +33,7 @@ STRATEGIES: list[Callable[[Analysis], Candidate | Declined]] = [
     joint_enumeration,
     dense_field,
     integrated_scores,
-    hmc_beside_precisions,
+    interwoven_precisions,
     mode_jumps,
     gibbs_with_mode_jumps,
     integrated_effects,

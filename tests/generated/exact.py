@@ -24,6 +24,7 @@ from pyjags_lite.posterior.density import Posterior
 from pyjags_lite.posterior.passes import posterior_of
 from pyjags_lite.samplers.analysis import Analysis
 from pyjags_lite.samplers.collapsed.update import Collapsed
+from pyjags_lite.samplers.dense.precisions import Interweaving
 from pyjags_lite.samplers.dense.update import DenseField
 from pyjags_lite.samplers.discrete.joint_enumeration import Table
 from pyjags_lite.samplers.discrete.labels import LabelProposals
@@ -44,7 +45,7 @@ from pyjags_lite.samplers.strategies import candidates
 from pyjags_lite.samplers.switches.update import Switches
 from pyjags_lite.syntax import parse
 
-from .exact_dense import check_dense_field, check_factor_moves, check_scores, normal_integral
+from .exact_dense import check_dense_field, check_factor_moves, check_interweaving, check_scores, normal_integral
 from .fields import check_field
 from .pointwise import check_pointwise
 from .reference import Reference
@@ -481,6 +482,7 @@ class Checker:
 
     def check_updates(self, sampler="auto"):
         checks = {DenseField: partial(check_dense_field, self), FactorMoves: partial(check_factor_moves, self),
+                  Interweaving: partial(check_interweaving, self),
                   IntegratedScores: partial(check_scores, self), Signs: lambda x: check_factor_moves(self, x.flips),
                   Conjugate: self.check_conjugate, GaussianBlock: self.check_normal_block, SummedOut: self.check_redraw,
                   Table: self.check_redraw, Collapsed: self.check_collapsed,

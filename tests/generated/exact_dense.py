@@ -1,7 +1,10 @@
 """Exact checks of the updates for dense fields and for factors, against the density as written."""
 
+import math
+
 import numpy as np
 
+from pyjags_lite.plates.steps import GRADIENT, VALUE
 from pyjags_lite.samplers.factors import moves
 
 
@@ -97,3 +100,35 @@ def check_factor_moves(checker, update):
         if claimed > -np.inf:
             np.testing.assert_allclose(claimed, np.linalg.slogdet(matrix)[1], atol=1e-7)
         checker.done["factor " + moves.KINDS[move.kind]] += 1
+
+
+def check_interweaving(checker, update):
+    """The density of the coordinates is the written one, times the Jacobian of the map from them and the held z."""
+    target, _ = update.target, checker._compiled_density
+    free, state = target.free[: target.size], checker.fresh(checker.truth)
+    cells, size = np.concatenate([free, target.transform.held]), math.isqrt(len(update.addresses))
+    distinct = np.setdiff1d(target.addresses, update.addresses.reshape(size, size)[np.triu_indices(size, 1)])
+    target.unconstrain(state)
+    start = state[cells]
+
+    def values(point):
+        state[cells] = point
+        target.constrain(state)
+        return state[distinct]
+
+    def written(point):
+        jacobian = np.linalg.slogdet(_slopes(values, point, 1e-6))[1]
+        values(point)
+        return checker.density(state) + jacobian
+
+    def claimed(point):
+        state[cells[: len(point)]] = point
+        return target.density(state, None, VALUE | GRADIENT)
+
+    np.testing.assert_allclose(values(start), checker.truth[distinct], 1e-7, 1e-9, err_msg="inverse map")
+    point = start + np.pad(0.1 * checker.rng.normal(size=len(free)), (0, len(cells) - len(free)))
+    np.testing.assert_allclose(claimed(point) - claimed(start), written(point) - written(start), 1e-5, 1e-5)
+    expected = _slopes(claimed, point[: len(free)], 1e-6)
+    claimed(point)
+    np.testing.assert_allclose(state[target.gradient[: len(free)]], expected, 1e-4, 1e-4, err_msg="gradient")
+    checker.done["interweaving"] += 1

@@ -9,7 +9,6 @@ import numpy as np
 
 from ...expr import load, require
 from ...graph.nodes import Nodes
-from ...graph.normals import LEAST_DENSE
 from ...plates.steps import Stage
 from ...posterior.density import unknowns_of, without
 from ...posterior.transforms import coordinates_in
@@ -18,7 +17,6 @@ from ..analysis import Analysis
 from ..discrete.labels import MANY_VALUES, LabelProposals
 from ..discrete.marginalise import MOST_VALUES, MOST_WINDOW, SummedOut, value_counts
 from ..discrete.totals import Untied
-from ..exact import conjugate
 from ..exact.claims import exact_draws
 from ..plan import Candidate, Plan
 from ..single_site.sweep import SingleSite
@@ -68,17 +66,6 @@ def hmc(analysis: Analysis) -> Candidate | Declined:
     if set(analysis.asked("nuts")) & set(analysis.differentiable):
         return replace(_candidate(analysis, analysis.differentiable, analysis.summed_out), sole=True)
     return _candidate(analysis, analysis.smooth, analysis.summed_out) if analysis.smooth else _NOT_SMOOTH
-
-
-def hmc_beside_precisions(analysis: Analysis) -> Candidate | Declined:
-    """A large precision matrix has hundreds of coordinates that no diagonal metric suits, and often an exact draw."""
-    posterior = analysis.posterior
-    large = [x for x in analysis.smooth if x.shape and len(x.shape) == 2 and min(x.shape) >= LEAST_DENSE]
-    exact = [x for x in large if x.distribution.support.structure == "positive definite"]
-    exact = [x for x in exact if not isinstance(conjugate.wishart(posterior, x), Declined)]
-    if not exact or analysis.asked("nuts") or not (rest := [x for x in analysis.smooth if x not in exact]):
-        return Declined("no large precision matrix has an exact draw")
-    return replace(_candidate(analysis, rest, analysis.summed_out), least_cycles=0.0, favourite=True)
 
 
 def hmc_across_jumps(analysis: Analysis) -> Candidate | Declined:
