@@ -122,7 +122,9 @@ def rankogram(fit: Fit, node: str, best: str = "lowest", *, labels: Labels = Non
             colour = "white" if share > 0.55 * shares.max() else INK
             ax.text(column + 1, row, f"{share:.2f}", ha="center", va="center", color=colour, size="small")
     else:
-        ax.figure.colorbar(image, ax=ax, label="probability")
+        # The two ends are often all but certain, and would wash out the rest.
+        image.set_clim(0, top := min(shares.max(), 2 * np.median(shares.max(axis=1))))
+        ax.figure.colorbar(image, ax=ax, label="probability", extend="max" if top < shares.max() else "neither")
     named = np.arange(count) if count <= _MOST_NAMED else np.linspace(0, count - 1, 12).astype(int)
     ax.set_yticks(named, table.index[named], parse_math=False, size="small" if count > 25 else None)
     ax.xaxis.set_major_locator(MaxNLocator(_MOST_NUMBERED + 1, integer=True))
