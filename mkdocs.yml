@@ -32,7 +32,7 @@ validation:
   anchors: warn
 extra:
   # These pages show what their examples print and draw.
-  show_output: [tutorial.md, gallery.md, extending.md]
+  show_output: [checking.md, network.md, tutorial.md, gallery.md, extending.md]
 nav:
   - Start:
       - index.md
@@ -45,6 +45,8 @@ nav:
       - command-line.md
       - data.md
       - results.md
+      - checking.md
+      - network.md
       - convergence.md
       - long-runs.md
       - errors.md
