@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 _FEWEST_DRAWS, _FEWEST_A_CHAIN = 200, 20
 # Draws that the posterior and the proposal have in common. With fewer, the standard error is itself unreliable.
 LEAST_OVERLAP, AMPLE_OVERLAP = 10, 50
+_MOST_PAIRED = 6  # scalars with one prior, whose pairs would crowd other relabellings out of the search
 _MORE_DRAWS = "Keep more draws, or compare by LOO."
 
 
@@ -102,9 +105,17 @@ def _refuse_edges(graph: Graph, joint: Joint, values: np.ndarray) -> None:
 
 
 def _moves(graph: Graph, joint: Joint) -> Iterator[Move]:
-    """Each way in which a variable might take part in a relabelling: along an axis, by its sign, or as 1 - p."""
+    """Each way in which a variable might take part in a relabelling: along an axis, by its sign, or as 1 - p.
+
+    Scalars that have one prior, such as `mu1` and `mu2`, count as a vector too.
+    """
     space, column = graph.space, np.full(graph.space.size, -1)
     column[joint.unknowns] = np.arange(len(joint.unknowns))
+    alike = defaultdict(list)
+    for nodes in (x for x in graph.with_role(Role.SAMPLED) if x.variable.size == 1 and column[x.unknowns[0]] >= 0):
+        alike[nodes.distribution.name, *nodes.parameters].append(column[nodes.unknowns[0]])
+    for group in alike.values():
+        yield from (Move(np.array(x), 0) for x in dict.fromkeys([tuple(group), *combinations(group[:_MOST_PAIRED], 2)]))
     for variable in dict.fromkeys(x.variable for x in graph.with_role(Role.SAMPLED)):
         columns = column[variable.addresses].reshape(variable.shape, order="F")
         if len(own := joint.unknowns[columns[columns >= 0]]):

@@ -76,12 +76,12 @@ def symmetries(
 ) -> Iterator[Symmetry]:
     """Those that some of the moves make together, on different variables, and whose copies the draws keep apart."""
     points = values[:: -(-len(values) // 4)]
-    heights, taken = log_density(points), list[np.ndarray]()
+    heights, taken = log_density(points), np.zeros(values.shape[1], dtype=bool)
 
     def same(moved: np.ndarray, height: np.ndarray) -> np.ndarray:
         return np.isclose(log_density(moved), height, rtol=1e-11, atol=1e-8)
 
-    for labels in sorted({x.labels for x in moves if 2 <= x.labels <= _MOST_LABELS}):
+    for labels in sorted({x.labels for x in moves if 2 <= x.labels <= _MOST_LABELS}, reverse=True):
         # These two make every other order.
         swap, turn = np.r_[1, 0, 2:labels], np.roll(np.arange(labels), 1)
         own = [
@@ -94,11 +94,13 @@ def symmetries(
             continue
         likely = same(np.vstack([_relabelled(points[:1], x, swap) for x in tried]), heights[0])
         for some in (tried[k] for k in np.flatnonzero(likely)):
-            free = not any(x.columns is other for x in some for other in taken)
-            if free and all(same(_relabelled(points, some, order), heights).all() for order in (swap, turn)):
+            columns = np.concatenate([x.columns[x.columns >= 0] for x in some])
+            if not taken[columns].any() and all(
+                same(_relabelled(points, some, order), heights).all() for order in (swap, turn)
+            ):
                 gap, found = max(((_gap(x, values), x) for x in _keyed(some)), key=lambda x: x[0], default=(0, None))
                 if found and gap > _APART:
-                    taken += [x.columns for x in some]
+                    taken[columns] = True
                     yield found
 
 

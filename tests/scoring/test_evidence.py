@@ -203,6 +203,15 @@ for count, labels in [
     case(body, {"y": CLUSTERS})(mixture(count))
 
 
+@case(
+    f"m1 ~ dnorm(0, 0.04); m2 ~ dnorm(0, 0.04); other ~ dnorm(0, 0.04); p ~ dbeta(1, 1); idle ~ dnorm(other, 1); "
+    f"{EACH} {{ b[i] ~ dbern(p); y[i] ~ dnorm(ifelse(b[i], m1, m2), 1) }}",
+    {"y": CLUSTERS, "idle": 3},
+)
+def labels_that_are_named_apart():
+    return mixture(2)() + stats.norm.logpdf(3, 0, 26**0.5)
+
+
 @case("y ~ dnorm(a * a, 4); a ~ dnorm(0, 0.1)", {"y": 16}, quick=True)
 def a_sign_that_can_switch():
     return np.log(2) + quad(lambda a: stats.norm.pdf(16, a * a, 0.5) * stats.norm.pdf(a, 0, 10**0.5), 3, 5)
