@@ -106,6 +106,7 @@ class Names:
     poles: list[Pole] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     dummies: dict[str, np.ndarray] = field(default_factory=dict)  # the cells of the variables inside D(,) and F()
+    zero_sums: set[bytes] = field(default_factory=set)  # each the addresses of unknowns that add up to 0
 
     def on_trial(self) -> Names:
         """For working out a value that will not become part of the graph."""

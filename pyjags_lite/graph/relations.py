@@ -194,4 +194,7 @@ def _nodes(scope: Scope, statement: Statement, passes: np.ndarray, role: Role) -
         nodes.log_density()  # finds ragged rows now, while they can still be split
     if role is Role.SAMPLED:
         record_support(nodes)
+        if nodes.shape and distribution.support.structure == "zero sum":
+            by_variable = nodes.addresses.reshape(nodes.rows, nodes.shape[-1], -1).transpose(0, 2, 1)
+            scope.names.zero_sums |= {x.tobytes() for x in (*nodes.addresses, *np.concatenate(by_variable))}
     return nodes

@@ -107,6 +107,16 @@ def test_what_has_no_plain_meaning_is_refused(text, words):
         Model(f"model {{ {text} }}", dialect="winbugs")
 
 
+def test_effects_that_sum_to_zero_do_so_exactly():
+    text = """s[1:3] ~ rand.walk(1); m[1:2, 1:3] ~ mv.car(c(2, 1, 3, 2), rep(1, 4), c(1, 2, 1), diag(2))
+        for (k in 1:2) { row[k] <- mean(m[k, ]); part[k] <- sum(s[1:(k + 1)]) }
+        zeros <- c(sum(s[]), sum(m), row); column <- sum(m[, 1])"""
+    s = np.array([0.1, 0.2, -0.3])
+    found = values(text, s=s, m=[s, 2 * s])
+    assert s.sum() and not found["zeros"].any()
+    assert [found["part"][0], found["column"].item()] == pytest.approx([0.3, 0.3])
+
+
 def test_both_orders_of_car_proper():
     data = {"adj": [2, 1, 3, 2], "C": [1, 0.5, 0.5, 1], "num": [1, 2, 1], "M": [1, 0.5, 1], "mu": [1, 2, 1], "s": Y[:3]}
     exact = stats.multivariate_normal(data["mu"], linalg.inv([[2, -1, 0], [-1, 4, -1], [0, -1, 2]])).logpdf(Y[:3])
