@@ -39,13 +39,16 @@ class HMCMover(Mover):
 
     def __init__(self, target: Target, alone: bool, wrap: Callable[[Call], Call]) -> None:
         self._target, self._schedule, space = target, Schedule(), Workspace(target.size, len(target.free))
-        self._space, metric = space, ArrowheadMetric(target, space)
-        self._dynamics, self._approximation = Dynamics(target, space, metric), Approximation(target, metric)
+        self._space, self._approximation = space, self._approximate(target, space)
+        self._dynamics = Dynamics(target, space, self._approximation.metric)
         self._hurried = alone and _SCHEDULE_GRADIENTS * target.gradient_cost > options.LEAST_ALLOWANCE
         own = {"schedule": self._schedule.cells, "pool": np.zeros((0, len(target.unknowns)))}
         super().__init__(
             wrap(Transition(self._dynamics, alone).call), **space.arrays, **self._approximation.arrays, **own
         )
+
+    def _approximate(self, target: Target, space: Workspace) -> Approximation:
+        return Approximation(target, ArrowheadMetric(target, space))
 
     @property
     def window(self) -> int | None:

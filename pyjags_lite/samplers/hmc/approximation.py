@@ -17,7 +17,7 @@ class Approximation:
     """`effects` are each effect's information and score, and `widest` is the sd of the widest whitened marginal."""
 
     def __init__(self, target: Target, metric: Metric) -> None:
-        self._target, self._metric, self._free = target, metric, target.free[: target.size]
+        self._target, self.metric, self._free = target, metric, target.free[: target.size]
         self.effects, self.widest = np.zeros(len(target.effect_maps)), np.ones(1)
         self.arrays = {"effects": self.effects, "widest": self.widest, **metric.arrays}
 
@@ -29,7 +29,7 @@ class Approximation:
         self.effects[...] = 0.0
         self.lend(state)
         self._target.unconstrain(state)
-        self._metric.reset(state[self._free])
+        self.metric.reset(state[self._free])
 
     def _replay(self, history: np.ndarray, state: np.ndarray) -> list[np.ndarray]:
         """At each draw: the coordinates, the gradient, and the effects' values, gaps and precisions."""
@@ -43,7 +43,7 @@ class Approximation:
         """Fit to points very close to the current one, which amounts to taking the Hessian."""
         target, nearby = self._target, []
         target.unconstrain(trial := state.copy())
-        for point in trial[self._free] + self._metric.nearby(rng):
+        for point in trial[self._free] + self.metric.nearby(rng):
             trial[self._free] = point
             target.constrain(trial)
             nearby.append(trial[target.unknowns])
@@ -68,7 +68,7 @@ class Approximation:
         if local and len(free):
             # A log or a logit can be flat here and steep close by, so none is given a scale much above 1.
             gradient = gradient + local.standard_normal(free.shape) * free.std(axis=0) * transform.curved
-        if widest := len(free) >= _FEWEST_DRAWS and self._metric.fit(free, gradient, bool(local)):
+        if widest := len(free) >= _FEWEST_DRAWS and self.metric.fit(free, gradient, bool(local)):
             self.widest[0] = np.clip(widest, 1.0, 8.0)
         else:
             self.effects[...] = before

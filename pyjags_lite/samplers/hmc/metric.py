@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -11,7 +12,7 @@ from ...native.driver import Driver, Floats, Function, Integers, Number
 from ...native.jit import STATE
 from ...posterior.target import Target
 from .. import options
-from .estimates import fit_arrowhead
+from .estimates import Arrowhead, fit_arrowhead
 from .workspace import LANES, Workspace, block, dot
 
 
@@ -37,9 +38,10 @@ class ArrowheadMetric:
     """Free coordinates are `centre + scale * w + w[:dense] @ basis`: the first are dense, and the rest regress on them.
 
     In a small model all are dense. In a large one the shared parameters are, as far as they cost less than a gradient.
+    It can also `adopt` a map that was fitted elsewhere, with up to `room` dense coordinates.
     """
 
-    def __init__(self, target: Target, space: Workspace) -> None:
+    def __init__(self, target: Target, space: Workspace, room: int = 0) -> None:
         self.target, self.space, size = target, space, target.size
         affordable = int((target.gradient_cost + 300) / (0.4 * size))
         whole = size <= min(4 * affordable, options.MOST_DENSE)
@@ -47,7 +49,7 @@ class ArrowheadMetric:
         self.dense: Integers = np.zeros(1, dtype=np.int64)
         self.centre: Floats = np.zeros(space.padded)
         self.scale: Floats = (np.arange(space.padded) < size) * 1e-5  # too small is safe, and soon mended
-        self.basis: Floats = np.zeros((max(self._most, 1), space.padded))
+        self.basis: Floats = np.zeros((max(self._most, room, 1), space.padded))
         self.arrays = {"dense": self.dense, "centre": self.centre, "scale": self.scale, "basis": self.basis}
         self.apply, self.pull_back, self.invert = _apply(self), _pull_back(self), _invert(self)
 
@@ -58,8 +60,12 @@ class ArrowheadMetric:
     def fit(self, points: np.ndarray, gradients: np.ndarray, local: bool = False) -> float | None:
         if (fitted := fit_arrowhead(points, gradients, self._dense_for(len(points)))) is None:
             return None
+        return self.adopt(replace(fitted, centre=points.mean(axis=0)) if local else fitted, points)
+
+    def adopt(self, fitted: Arrowhead, points: np.ndarray) -> float:
+        """Become this map. Returns the widest marginal's sd among the points, once whitened."""
         size, dense = self.target.size, len(fitted.basis)
-        self.centre[:size] = points.mean(axis=0) if local else fitted.centre
+        self.centre[:size] = fitted.centre
         self.scale[:size], self.basis[:dense, :size], self.dense[0] = fitted.scale, fitted.basis, dense
         widths = fitted.whiten(points).std(axis=0)
         # Among many coordinates the very widest is mostly noise.
