@@ -35,8 +35,10 @@ from ...posterior.density import Posterior
 from ..update import Mover, Update, accepts
 from .blankets import Blankets, refresh
 from .directions import Walker, lines_for, put_back, score_at, take_up
+from .factorials import with_factorials
 
-SLICE, ENUMERATE, RANDOM_WALK = range(3)
+SLICE, ENUMERATE, RANDOM_WALK, GUIDED_WALK = range(4)
+_GUIDED_ACCEPTANCE = 0.6  # above a random walk's, since each rejection turns it round
 _STEPS_OUT, _MOST_SHRINKS, _BEST_ACCEPTANCE = 12, 200, 0.44
 
 
@@ -99,6 +101,19 @@ def _random_walk(s: Sweep, move: Value, tuning: Value) -> None:
         s.width[move] = smaller(larger(width, 1e-100), 1e100)
 
 
+def _guided_walk(s: Sweep, move: Value, tuning: Value) -> None:
+    """A count keeps going one way until a step is rejected (Gustafson 1998). The sign of its width is that way."""
+    now, width = score_at(s.walker, move, 0.0), Variable(abs(s.width[move]))
+    way = select(s.width[move] < 0.0, -1.0, 1.0)
+    accepted = accepts(score_at(s.walker, move, way * (intrinsic("floor", width.value * uniform()) + 1.0)) - now)
+    with when(~accepted):
+        put_back(s.walker, move)
+    with when(tuning != 0):
+        surplus = (select(accepted, 1.0, 0.0) - _GUIDED_ACCEPTANCE) / intrinsic("sqrt", 1.0 + s.tuned[0])
+        width.value = smaller(larger(width.value * (1.0 + surplus), 0.5), 1e15)
+    s.width[move] = select(accepted, way, -way) * width.value
+
+
 @cache
 def _sweep(methods: frozenset[int]) -> Driver:
     def sweep(s: Sweep, tuning: Value) -> Value:
@@ -110,7 +125,7 @@ def _sweep(methods: frozenset[int]) -> Driver:
             with when((s.walker.line.low <= 0.0) & (s.walker.line.high >= 0.0)):
                 for method in sorted(methods):
                     with when(s.methods[move] == method):
-                        (_slice, _enumerate, _random_walk)[method](s, move, tuning)
+                        (_slice, _enumerate, _random_walk, _guided_walk)[method](s, move, tuning)
         s.tuned[0] += tuning
         return s.walker.line.cycles
 
@@ -145,7 +160,7 @@ class SingleSite(Update):
         if not len(moves):
             return "fixed by its constraints"
         tied = " along its constraints" if self.lines.cells.counts[moves[0]] > 1 else ""
-        return ("slice", "enumeration", "random walk")[self.methods[moves[0]]] + tied
+        return ("slice", "enumeration", "random walk", "guided walk")[self.methods[moves[0]]] + tied
 
     @cached_property
     def blankets(self) -> Blankets:
@@ -157,9 +172,10 @@ class SingleSite(Update):
 
 def blankets_of(posterior: Posterior, moved: Cells) -> Blankets:
     terms = posterior.conditional(posterior.downstream(moved.addresses))
-    sums = [
-        Stage.summing(x.rows, tabulated(posterior.space, x.value)) if posterior.optimise else x.stage for x in terms
-    ]
+    values = [x.value for x in terms]
+    if posterior.optimise:
+        values = with_factorials(posterior.space, [tabulated(posterior.space, x) for x in values])
+    sums = [Stage.summing(x.rows, value) for x, value in zip(terms, values, strict=True)]
     return Blankets(posterior.fuser.arrange([], sums, whole=False), moved)
 
 
@@ -173,3 +189,7 @@ class Sweep(Mover):
         self.proposed: Integers = np.zeros(update.lines.count, dtype=np.int64)
         counts = {"accepted": self.accepted, "proposed": self.proposed, "invalid": self.walker.invalid}
         super().__init__(_sweep(frozenset(self.methods.tolist()))(self), width=self.width, tuned=self.tuned, **counts)
+
+    def enter(self, state: np.ndarray, rng: np.random.Generator) -> None:
+        if len(guided := np.flatnonzero(self.methods == GUIDED_WALK)):
+            self.width[guided] *= rng.choice([-1.0, 1.0], len(guided))
