@@ -60,6 +60,7 @@ nav:
       - limits.md
   - Inside:
       - samplers.md
+      - counts.md
       - performance.md
       - evidence.md
       - architecture.md

@@ -26,6 +26,7 @@ from ..plates.space import Space
 from ..plates.steps import Link, Program, Stage, Step, touching
 from ..plates.tables import groups
 from .data_bounds import narrow
+from .whole_series import mark_whole_series
 
 DISTANT = 1e6  # a bound this far from 0 is no place to measure from
 
@@ -99,6 +100,7 @@ class Posterior:
         self.integrated: list[Nodes] = []
         self.terms_of: dict[Nodes, list[Stage]] = {}
         self._references: dict[Expr, list[Expr]] = {}
+        mark_whole_series(self.space)
         for nodes in graph.informative:
             leaves = self._censored_leaves(nodes) if optimise else np.zeros(nodes.rows, dtype=bool)
             if leaves.any():

@@ -36,7 +36,7 @@ def smooth(posterior: Posterior, plates: list[Nodes]) -> list[Nodes]:
         *(x for x in posterior.stored if not isinstance(x, Invoke)),
         *(term.stage for term in posterior.terms),
     ]:
-        for reference in references(*_steps_in([out.value for out in stage.outputs])):
+        for reference in references(*steps_in([out.value for out in stage.outputs])):
             rough[addresses_of(link(reference, stage.rows))] = True
     if rough.any():
         spread(posterior.ordered, rough, backwards=True)
@@ -49,7 +49,7 @@ def _is_sign(quotient: Expr) -> bool:
     return any(x.op == "abs" and x.args[0] in other for side, other in [(above, below), (below, above)] for x in side)
 
 
-def _steps_in(values: list[Expr]) -> list[Expr]:
+def steps_in(values: list[Expr]) -> list[Expr]:
     """The step functions and the stochastic indices whose results are used as numbers, and the model's own choices.
 
     The library chooses only between two forms of one smooth function, so the conditions of its `where` do not count.

@@ -16,6 +16,8 @@ from ..posterior.smoothness import differentiable, smooth
 from ..posterior.target import Target
 from ..posterior.typical import Typical
 from . import options
+from .counts.families import FAMILIES
+from .counts.totals import moves_of_totals
 from .discrete.marginalise import SummedOut
 from .exact.claims import exact_draws
 from .exact.effects import ConjugateEffects, conjugate_effects
@@ -38,6 +40,7 @@ class Analysis:
         self.posterior, self.space, self.sampler = posterior, posterior.space, _by_variable(posterior, sampler)
         self.equations = equations(posterior)
         self._targets: dict[tuple[bytes, Marginalised | None], Target] = {}
+        self._totals: dict[bytes, list[Update]] = {}
         self.open = without(self.asked("auto", "conjugate", "nuts"), tied_by(self.space, equations(posterior, False)))
         self.continuous = [nodes for nodes in self.open if not nodes.distribution.support.whole]
         self.discrete = unknowns_of(x for x in self.open if x.distribution.support.whole and x.shape is None)
@@ -151,6 +154,7 @@ class Analysis:
 
     def completed(self, updates: list[Update]) -> list[Update]:
         """The updates, and single-site moves for whatever they leave, and the moves of any switches."""
+        updates = [*updates, *self.moves_of_totals(self.left_by(*updates))]
         posterior, left = self.posterior, self.left_by(*updates)
         for method in ("metropolis", "baseline", None):
             chosen = left & self.space.marks(unknowns_of(self.asked(method) if method else posterior.plates))
@@ -159,6 +163,14 @@ class Analysis:
                 updates = [*updates, SingleSite(posterior, addresses, self.equations, reason, method == "metropolis")]
             left &= ~chosen[: len(left)]
         return [*updates, *filter(None, [self.switches, self.factor_moves])]
+
+    def moves_of_totals(self, chosen: np.ndarray) -> list[Update]:
+        """Single-site moves for the chosen counts, if they have sums that are better moved in their place."""
+        counts = [x for x in self.open if self.sampler[x.variable.name] == "auto" and x.distribution.name in FAMILIES]
+        plates = without(counts, ~chosen)
+        if (key := unknowns_of(plates).tobytes()) not in self._totals:
+            self._totals[key] = moves_of_totals(self.posterior, plates)
+        return self._totals[key]
 
     def _why_single_site(self, addresses: np.ndarray) -> str:
         reasons = [why for nodes, why in self.exact[1].items() if nodes.unknowns[0] in addresses]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from .analysis import Analysis
 from .collapsed.strategy import collapsed_block
+from .counts.strategy import relaxed_counts
 from .cut import inner_chain
 from .dense.precisions import interwoven_precisions
 from .dense.strategy import dense_field
@@ -44,6 +45,7 @@ STRATEGIES: list[Callable[[Analysis], Candidate | Declined]] = [
     hmc,
     whitened_field,
     gibbs,
+    relaxed_counts,
     hmc_across_jumps,
 ]
 

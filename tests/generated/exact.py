@@ -24,6 +24,8 @@ from pyjags_lite.posterior.density import Posterior
 from pyjags_lite.posterior.passes import posterior_of
 from pyjags_lite.samplers.analysis import Analysis
 from pyjags_lite.samplers.collapsed.update import Collapsed
+from pyjags_lite.samplers.counts.totals import MovingTotals
+from pyjags_lite.samplers.counts.update import RelaxedCounts
 from pyjags_lite.samplers.dense.precisions import Interweaving
 from pyjags_lite.samplers.dense.update import DenseField
 from pyjags_lite.samplers.discrete.joint_enumeration import Table
@@ -45,6 +47,7 @@ from pyjags_lite.samplers.strategies import candidates
 from pyjags_lite.samplers.switches.update import Switches
 from pyjags_lite.syntax import parse
 
+from .counts import check_relaxed_counts, check_totals
 from .exact_dense import check_dense_field, check_factor_moves, check_interweaving, check_scores, normal_integral
 from .fields import check_field
 from .pointwise import check_pointwise
@@ -485,6 +488,7 @@ class Checker:
                   Interweaving: partial(check_interweaving, self),
                   IntegratedScores: partial(check_scores, self), Signs: lambda x: check_factor_moves(self, x.flips),
                   Conjugate: self.check_conjugate, GaussianBlock: self.check_normal_block, SummedOut: self.check_redraw,
+                  RelaxedCounts: partial(check_relaxed_counts, self), MovingTotals: partial(check_totals, self),
                   Table: self.check_redraw, Collapsed: self.check_collapsed,
                   FieldUpdate: lambda update: check_field(self, update),
                   LabelProposals: self.check_label_proposals, Prediction: self.check_prediction,

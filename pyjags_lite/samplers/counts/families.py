@@ -1,0 +1,86 @@
+"""The distributions of counts, carried over to real numbers.
+
+Each density is the usual one at whole numbers, and its total is near 1 however small the count. Beyond an end of its
+range it falls away as a bell, so that a trajectory is turned back and not stopped.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...expr import Expr, const, equal, is_whole, lgamma, log, log1p, maximum, minimum, times, where
+from ...expr.rewrites import stabilised
+from ...library.special import log_multichoose
+
+_LEAST_AMOUNT = 0.25  # below this a count that scales a rate bends away from 0
+
+
+@dataclass(frozen=True)
+class Family:
+    """`log_density` takes the value and the parameters. `moments` gives the mean and the variance."""
+
+    log_density: Callable[..., Expr]
+    moments: Callable[..., tuple[Expr, Expr]]
+
+
+def amount(count: Expr) -> Expr:
+    """A count as a factor of a rate, which must not be negative."""
+    bent = _LEAST_AMOUNT**2 / (2 * _LEAST_AMOUNT - minimum(count, _LEAST_AMOUNT))
+    return where((count < _LEAST_AMOUNT) & ~is_whole(count), bent, maximum(count, 0.0))
+
+
+def _near_end(gap: Expr, log_probability: Expr, slope: Expr) -> Expr:
+    """An end's probability, spread in a bell over the real numbers that are this `gap` inside it.
+
+    Where the log density rises inwards with a `slope`, the bell leans to meet it, since a corner would cost energy.
+    """
+    beyond = minimum(gap, 0.0)
+    bell = log_probability - math.pi * gap * gap + maximum(slope, 0.0) * beyond / (1.0 - beyond)
+    return where(is_whole(gap) & ~equal(gap, 0.0), -math.inf, bell)
+
+
+def _from_zero(x: Expr, at_zero: Expr, log_odds: Callable[[Expr], Expr], slope: Expr) -> Expr:
+    """A density from its log at 0, the log odds of other values against 0, and their slope there."""
+    if x.whole:
+        return at_zero + log_odds(x)
+    return at_zero + maximum(where(x < 0.0, -math.inf, log_odds(maximum(x, 0.0))), _near_end(x, const(0.0), slope))
+
+
+def _harmonic(n: Expr) -> Expr:
+    """Nearly the slope of log (n + k choose k) at k = 0."""
+    return log1p(n * math.exp(np.euler_gamma))
+
+
+def _poisson(x: Expr, mean: Expr) -> Expr:
+    rate = stabilised(log(mean))
+    return _from_zero(x, -mean, lambda k: times(k, rate) - lgamma(k + 1.0), rate + np.euler_gamma)
+
+
+def _negative_binomial(x: Expr, p: Expr, r: Expr) -> Expr:
+    at_zero, failure = times(r, stabilised(log(p))), stabilised(log1p(-p))
+    slope = _harmonic(maximum(r - 1.0, 0.0)) + failure
+    return _from_zero(x, at_zero, lambda k: log_multichoose(r, k) + times(k, failure), slope)
+
+
+def _binomial(x: Expr, p: Expr, n: Expr) -> Expr:
+    n, success, failure = maximum(n, 0.0), stabilised(log(p)), stabilised(log1p(-p))
+    hits, misses = maximum(x, 0.0), maximum(n - x, 0.0)
+    between = (
+        lgamma(n + 1.0) - lgamma(hits + 1.0) - lgamma(misses + 1.0) + times(hits, success) + times(misses, failure)
+    )
+    every = _near_end(n - x, times(hits, success), _harmonic(hits) + failure)
+    if x.whole:
+        return where(x > n, every, between)
+    none = _near_end(x, times(misses, failure), _harmonic(misses) + success)
+    return maximum(where((x < 0.0) | (x > n), -math.inf, between), maximum(none, every))
+
+
+FAMILIES = {
+    "dpois": Family(_poisson, lambda mean: (mean, abs(mean))),
+    "dbin": Family(_binomial, lambda p, n: (p * n, times(times(p, 1.0 - p), maximum(n, 0.0)))),
+    "dnegbin": Family(_negative_binomial, lambda p, r: (r * (1.0 - p) / p, times(r, 1.0 - p) / (p * p))),
+}

@@ -1,0 +1,69 @@
+"""The plan in which counts and continuous unknowns move together."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...graph.nodes import Nodes, Role
+from ...plates.steps import touching
+from ...posterior.density import Posterior, unknowns_of, without
+from ...posterior.vector_effects import standardising_vectors
+from ..analysis import Analysis
+from ..exact.claims import exact_draws
+from ..plan import Candidate, Plan
+from ..single_site.sweep import SingleSite
+from ..update import Declined, Update
+from .relaxed import Relaxed
+from .structure import counts_among
+from .totals import SAFEGUARD_REASON, SAFEGUARD_SHARE
+from .update import RelaxedCounts
+
+# In evaluations of the density for an effective draw.
+_BEST, _BEST_IF_SMALL = 600, 6000
+_ENOUGH = 3e4  # a short trial of single-site moves would seem to beat a slower rate, however badly they mix
+_LEAST_LINKS = 8  # counts that follow from others; fewer are as well moved one at a time
+_LEAST_SIZE = 5  # of a typical observation; below it most counts lie at an end of their range, and few passages hold
+
+
+def relaxed_counts(analysis: Analysis) -> Candidate | Declined:
+    """The favourite where counts follow from each other and are not small."""
+    posterior, space = analysis.posterior, analysis.space
+    plates = [x for x in analysis.asked("auto") if x.distribution.support.whole and x.shape is None]
+    if plates and analysis.summed_out:
+        # A variable is not split, since a count that is summed out could not guide the later ones.
+        left = {x.variable for x in without(plates, space.marks(analysis.summed_out.addresses))}
+        plates = [x for x in plates if x.variable in left]
+    if not (plates := counts_among(posterior, plates)):
+        return Declined("no Poisson, binomial or negative binomial unknown is left that is used only as an amount")
+
+    def plan() -> Plan:
+        relaxed = Relaxed(posterior, plates)
+        inner = Analysis(relaxed, analysis.sampler)
+        target = inner.target(standardising_vectors(relaxed, inner.smooth), inner.summed_out)
+        joint = RelaxedCounts(posterior, relaxed, target, inner.summed_out)
+        singly = SingleSite(posterior, relaxed.counts, analysis.equations, SAFEGUARD_REASON, share=SAFEGUARD_SHARE)
+        rest = without(analysis.continuous, space.marks(joint.addresses))
+        updates: list[Update] = analysis.completed([joint, singly, *exact_draws(posterior, rest)[0]])
+        # A count that multiplies a rate looks like a switch, but already moves with it.
+        moved = analysis.switches and np.isin(analysis.switches.addresses, relaxed.counts).all()
+        return Plan([x for x in updates if not (moved and x is analysis.switches)])
+
+    below = posterior.descendants(unknowns_of(plates))
+    if _typical_observation(posterior, below) < _LEAST_SIZE:
+        return Candidate(plan, _BEST_IF_SMALL * posterior.cost)
+    linked = _links(plates, below) >= _LEAST_LINKS
+    return Candidate(plan, _BEST * posterior.cost, favourite=linked, enough=linked * _ENOUGH * posterior.cost)
+
+
+def _links(plates: list[Nodes], below: np.ndarray) -> int:
+    return sum(int(touching(x.reads, below, x.rows).sum()) for x in plates)
+
+
+def _typical_observation(posterior: Posterior, below: np.ndarray) -> float:
+    """The median of the observed counts that depend on the marked nodes, or infinity if only measurements do."""
+    seen = [
+        posterior.space.values[x.addresses[touching(x.reads, below, x.rows)]].ravel()
+        for x in posterior.graph.with_role(Role.OBSERVED)
+    ]
+    values = np.concatenate([np.zeros(0), *(x for x in seen if (x % 1 == 0).all())])
+    return float(np.median(values)) if len(values) else np.inf
