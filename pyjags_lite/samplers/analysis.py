@@ -123,8 +123,11 @@ class Analysis:
         """What a search finds, where a gradient covers the whole posterior and Gibbs sampling is not the favourite."""
         if any(x.size * x.vectors >= options.UNRIVALLED_FIELD for x in self.dense_normals):
             return None  # each gradient would cost a factorisation
-        if isinstance(self.field, Field) and self.field.coupled and self.field.near_normal:
-            return None  # with such a field held still, the search finds only the spikes where its scale is 0
+        if isinstance(self.field, Field) and self.field.near_normal:
+            if self.field.coupled:
+                return None  # with such a field held still, the search finds only the spikes where its scale is 0
+            if self.field.vast and options.MOST_STARTS * self.posterior.cost > options.SEARCH_CYCLES:
+                return None  # it could not afford to look from several starts, and the field's update climbs by itself
         if self.scores:
             return None  # flips of whole factors serve instead
         left_out = self.summed_out or self.effects

@@ -49,7 +49,7 @@ JUMP_SHARE = 0.25  # of the iterations, in which a jump between modes is propose
 
 # Latent fields.
 SMALLEST_FIELD = 10  # elements; the joint update's dense metric serves fewer
-MANY_GROUPS = 3000  # independent effects, from which tuning a metric costs more than a whole run as a field
+MANY_GROUPS = 2000  # independent effects, from which tuning a metric costs more than a whole run as a field
 MOST_SCALES = 14  # coordinates that move together with a field, since a proposal's t distribution has room for no more
 MOST_FACTORISING = 300  # multiplications in a factorisation, for each cycle of the density
 ENOUGH_PROPOSALS = 150  # for an effective draw; no other plan has been seen to gain much on a field that mixes so well

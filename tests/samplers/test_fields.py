@@ -8,7 +8,7 @@ from generated.models import Case, written_case
 from samplers.geweke import LIMIT, in_succession, with_idle_children
 from samplers.test_invariance import insist_on
 
-from pyjags_lite import Model, jags
+from pyjags_lite import Model, calibrate, jags
 from pyjags_lite.diagnostics import ess, mcse
 from pyjags_lite.engine import resume
 from pyjags_lite.graph.build import build_graph
@@ -44,6 +44,8 @@ CLAIMED = {
     "a likelihood with a shape": WALK + "r ~ dgamma(9, 2); " + EACH("y[i] ~ dgamma(r, r * exp(-v[i]))"),
     "an unknown offset": WALK + "r ~ dunif(0, 1); " + EACH("y[i] ~ dbin(ilogit(v[i] + r * x[i]), 9)"),
     "heavy tails": SCALE + "v[1] ~ dnorm(0, 1); for (t in 2:10) { v[t] ~ dt(v[t - 1], pow(s, -2), 5) }; " + COUNTS,
+    "kinks": SCALE + "v[1] ~ dnorm(0, 1); for (t in 2:10) { v[t] ~ ddexp(v[t - 1], 1 / s) }; "
+              + EACH("y[i] ~ ddexp(v[i], 2)"),
     "several predictors": WALK + EACH("y[i] ~ dpois(exp(v[i]) + exp(-v[11 - i]))"),
     "beside switches": WALK + EACH("z[i] ~ dbern(0.7); y[i] ~ dpois(0.1 + z[i] * exp(v[i]))"),
     "through a recursion": WALK + "r ~ dunif(0, 0.5); u[1] <- v[1]; "
@@ -150,6 +152,16 @@ def test_a_trajectory_that_miscounts_its_energy_is_caught(monkeypatch):
     assert in_succession(JOINT["alone"][0], {}, JOINT["alone"][1], "auto", draws=6000, thin=2) > LIMIT
 
 
+@pytest.mark.slow
+def test_a_trend_beside_effects_scaled_by_hand_is_calibrated():
+    text = """model { for (k in 1:2) { s[k] ~ dunif(0, 0.1); v[k] ~ dnorm(1, 100) }
+        for (t in 3:12) { v[t] ~ dnorm(2 * v[t - 1] - v[t - 2], pow(s[1] / 2, -2)) }
+        for (t in 1:12) { e[t] ~ dnorm(0, 1); y[t] ~ dpois(5 * exp(v[t] + 4 * s[2] * e[t])) } }"""
+    data = {"y": np.full(12, 9)}
+    assert FIELD in Model(text, data, n_chains=1, seed=1).samplers["v"]
+    assert calibrate(text, data, ["s", "v[12]", "e[1]"], simulations=100, n_burnin=300, seed=1).calibrated
+
+
 BYM = """model { b ~ dflat(); for (k in 1:2) { s[k] ~ dunif(0, 10) }
     v[1:n] ~ car.normal(adj[], w[], num[], pow(s[1], -2))
     for (i in 1:n) { e[i] ~ dnorm(0, pow(s[2], -2)); y[i] ~ dpois(exp(b + v[i] + e[i])) } }"""
@@ -164,6 +176,16 @@ def test_scales_that_may_be_near_zero_mix_and_need_no_rival():
     model.update(1000)
     assert len(model.ensemble.chains[0].movers_of) == 1
     assert ess(model.sample(2000, ["b", "s"]).run.draws.values).min() > 250
+
+
+def test_a_map_with_kinks_follows_its_scale():
+    text = """model { b ~ dflat(); t ~ dgamma(0.5, 0.0005); v[1:n] ~ car.l1(adj[], w[], num[], t)
+        for (i in 1:n) { y[i] ~ dpois(exp(b + v[i])) } }"""
+    y = np.random.default_rng(1).poisson(5 * np.exp(np.sin(np.arange(144) / 20) / 2))
+    model = Model(text, lattice(12) | {"y": y}, n_chains=1, seed=1)
+    model.update(500)
+    assert FIELD in model.samplers["v"]
+    assert ess(model.sample(1000, ["b", "t"]).run.draws.values).min() > 100
 
 
 def test_stochastic_volatility_is_not_searched_for_spikes():

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...expr import Expr, const, references, walk
+from ...expr import Expr, const, references, substitute, walk
 from ...expr.algebra import adjoints, combination, dependents
 from ...kernels.gradient import reaches
 from ...plates.steps import Stage, touching
@@ -61,6 +61,15 @@ def _predictors(atom: Expr, active: set[Expr], degree: dict[Expr, float]) -> tup
     return tuple(node for node in walk([atom], opens) if node in active and not opens(node))
 
 
+def _scale_inside(atom: Expr, marked: np.ndarray) -> Expr:
+    """`rate * abs(x)` as `abs(rate * x)`, whose parabola then narrows as the double exponential itself does."""
+    active = _active(atom, marked)
+    found = [x for x in walk([atom], lambda x: x.op in _PRODUCTS) if x in active and x.op not in _PRODUCTS]
+    if len(found) != 1 or found[0].op != "abs" or (rate := substitute(atom, {found[0]: const(1.0)})).lower < 0:
+        return atom
+    return abs(rate * found[0].args[0])
+
+
 def _has_a_scale(atom: Expr, predictors: tuple[Expr, ...]) -> bool:
     """Whether it multiplies functions of different predictors, so that one of them is the other's scale."""
     behind: dict[Expr, frozenset[Expr]] = {}
@@ -88,10 +97,10 @@ def read(posterior: Posterior, addresses: np.ndarray) -> Reading | Declined:
         (reading.sums if fixed else reading.recursions).append(step)
     for term in posterior.conditional(marked):
         straight, curved = [], defaultdict(list)
-        for atom, weight in term.pieces.items():
-            if any(x.op == "pick" and reaches(x, marked) for x in references(atom)):
+        for written, weight in term.pieces.items():
+            if any(x.op == "pick" and reaches(x, marked) for x in references(written)):
                 return Declined("an unknown index chooses among the field's elements")
-            degree = degrees(atom, active := _active(atom, marked))
+            degree = degrees(atom := _scale_inside(written, marked), active := _active(atom, marked))
             if degree[atom] == 1:
                 straight.append((atom, weight))
                 continue

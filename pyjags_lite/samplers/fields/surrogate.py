@@ -15,7 +15,7 @@ from itertools import product
 import numpy as np
 
 from ...expr import Expr, column, const, load, maximum, substitute, where
-from ...expr.algebra import adjoints, dependents
+from ...expr.algebra import adjoints, dependents, linear
 from ...kernels.emit import Kernel
 from ...kernels.gradient import with_gradient
 from ...plates.steps import Output, Stage
@@ -24,6 +24,7 @@ from .assembly import Design, Products, Scaled
 from .predictors import Piece, Reading
 
 Table = list[list[Expr]]
+_NEAREST_TO_A_KINK = 0.6  # in a double exponential's scales; a residual near 0 would claim an infinite precision
 
 
 def _derivatives(value: Expr, by: list[Expr]) -> list[Expr]:
@@ -45,7 +46,12 @@ def _finite(value: Expr) -> Expr:
 def _parabola(piece: Piece, centres: list[Expr], spread: Expr) -> tuple[list[Expr], Table]:
     """As `_expanded`, but always concave, and averaged over the spread if there is one predictor."""
     slopes, curvatures = _expanded(piece, centres)
-    if len(centres) == 1:
+    if list(linear(piece.value)) == [abs(piece.predictors[0])]:
+        # The slopes beside a kink are a poor guide, so the parabola peaks at the kink, as in reweighted least squares.
+        rate, distance = abs(substitute(slopes[0], {centres[0]: const(1.0)})), abs(centres[0]) + spread
+        curvature = rate / maximum(distance, _NEAREST_TO_A_KINK / rate)
+        slopes, curvatures = [-centres[0] * curvature], [[curvature]]
+    elif len(centres) == 1:
         low, high = (substitute(slopes[0], {centres[0]: centres[0] + sign * spread}) for sign in (-1.0, 1.0))
         slope, curvature = 0.5 * (low + high), 0.5 * (low - high) / spread
         # Beside a kink there is no curvature, and the precision is that of a double exponential with this slope.

@@ -21,7 +21,7 @@ from ...kernels.gradient import with_gradient
 from ...kernels.terms import Term
 from ...native import elementary
 from ...native.builder import Value, Variable, cast, larger, loop, select, smaller, when
-from ...native.cells import RowByRow, gather, scatter
+from ...native.cells import gather, scatter
 from ...native.driver import Driver, Floats, Function, Integers, Number, Record
 from ...native.external import libm, random, uniform
 from ...native.jit import STATE
@@ -121,9 +121,6 @@ class FieldMover(Mover):
         self._cells = np.concatenate([self._surrogate.centres, self._surrogate.spreads])
         self._expansion = np.zeros(len(self._cells))
         self._centres, self._spreads = self._expansion.reshape(2, -1)
-        self._predictors = RowByRow(
-            [self._surrogate.centring.call], self._unknowns, np.append(self.field, self._surrogate.centres)
-        )
         own = {
             "now": self.now.cells,
             "z": self.whitening.z,
@@ -156,12 +153,7 @@ class FieldMover(Mover):
             self.locate(state, rng)
 
     def learn(self, history: np.ndarray, state: np.ndarray, rng: np.random.Generator) -> None:
-        draws = history[len(history) // 4 :: 1 + len(history) // _FITTED_DRAWS]
-        field, values = np.hsplit(self._predictors(draws, state.copy())[1], [len(self.field)])
-        self.whitening.origin[:] = field.mean(axis=0)
-        centres, spreads = values.mean(axis=0), values.std(axis=0)
-        moved = (spreads > 1e-9 * abs(centres)) & (spreads < math.inf)
-        self._centres[moved], self._spreads[moved] = centres[moved], spreads[moved]
+        self._centre_on(history[len(history) // 4 :: 1 + len(history) // _FITTED_DRAWS], state.copy())
         self.now.adapted = min(self.now.adapted, 20)
         now, points = self.now, self.walker.progress.points
         missed = 1.0 - now.accepted / (points - now.seen) * self.walker.fitted
@@ -170,6 +162,20 @@ class FieldMover(Mover):
         if self.walker.fitted:
             self.walker.progress.independent_share = 1.0
         self.enter(state, rng)
+
+    def _centre_on(self, draws: np.ndarray, state: np.ndarray) -> None:
+        """One draw at a time, since the predictors can be as many as the observations."""
+        origin, (centres, squares) = np.zeros(len(self.field)), np.zeros((2, len(self._centres)))
+        for count, draw in enumerate(draws, 1):  # by Welford's recursion
+            state[self._unknowns] = draw
+            self._surrogate.centring.call(state)
+            origin += state[self.field]
+            gaps = state[self._surrogate.centres] - centres
+            centres += gaps / count
+            squares += gaps * gaps * (1 - 1 / count)
+        self.whitening.origin[:], spreads = origin / len(draws), np.sqrt(squares / len(draws))
+        moved = (spreads > 1e-9 * abs(centres)) & (spreads < math.inf)
+        self._centres[moved], self._spreads[moved] = centres[moved], spreads[moved]
 
     def _expand(self, state: np.ndarray) -> None:
         """Put the centres into the state, and work out the part of the surrogate that depends only on them."""

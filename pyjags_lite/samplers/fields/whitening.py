@@ -46,7 +46,13 @@ class Layout:
 
     @cached_property
     def steady(self) -> Assembly:
-        return Assembly(self.surrogate.design, self.surrogate.steady.products, self.cholesky)
+        assembly = Assembly(self.surrogate.design, self.surrogate.steady.products, self.cholesky)
+        del (
+            self.surrogate.design,
+            self.surrogate.steady.products,
+            self.surrogate.moving.products,
+        )  # large, and now spent
+        return assembly
 
     @cached_property
     def steady_slope(self) -> tuple[Kernel, np.ndarray]:
