@@ -55,6 +55,7 @@ nav:
       - reference.md
       - dialects.md
       - equations.md
+      - fields.md
       - matrices.md
       - api.md
       - limits.md

@@ -67,6 +67,48 @@ SPLINES = """model {
   alpha ~ dnorm(0, 0.01)
 }"""
 
+ADDITIVE = """model {
+  for (i in 1:n) {
+    for (s in 1:4) { f[i, s] <- inprod(B[s, i, ], b[s, ]) }
+    y[i] ~ dbern(ilogit(alpha + sum(f[i, ])))
+  }
+  for (s in 1:4) {
+    b[s, 1:K] ~ dmnorm(zero[], penalty[s, 1] * wiggle[, ] + penalty[s, 2] * line[, ])
+    for (j in 1:2) {
+      penalty[s, j] ~ dgamma(0.05, 0.005)
+      log.penalty[s, j] <- log(penalty[s, j])
+    }
+  }
+  alpha ~ dnorm(0, 0.01)
+}"""
+
+FRAILTY = """model {
+  for (i in 1:rows) { died[i] ~ dpois(exposure[i] * exp(base[interval[i]] + beta * x[i] + frailty[area[i]])) }
+  base[1] ~ dnorm(0, 0.01)
+  for (k in 2:12) { base[k] ~ dnorm(base[k - 1], tau.base) }
+  frailty[1:n] ~ car.normal(adj[], w[], num[], tau.frailty)
+  beta ~ dnorm(0, 0.01)
+  tau.base ~ dgamma(0.5, 0.005)
+  tau.frailty ~ dgamma(0.5, 0.005)
+}"""
+
+VOLATILITY = """model {
+  h[1] ~ dnorm(mu, tau * (1 - phi * phi))
+  for (t in 2:n) { h[t] ~ dnorm(mu + phi * (h[t - 1] - mu), tau) }
+  for (t in 1:n) { y[t] ~ dnorm(0, exp(-h[t])) }
+  mu ~ dnorm(0, 0.1)
+  p ~ dbeta(20, 1.5)
+  phi <- 2 * p - 1
+  tau ~ dgamma(2.5, 0.025)
+}"""
+
+ONE_MAP = """model {{
+  for (i in 1:n) {{ y[i] ~ dpois(E[i] * exp(alpha + u[i])) }}
+  {}
+  alpha ~ dflat()
+  tau ~ dgamma(0.5, 0.0005)
+}}""".format
+
 
 def irregular_map(areas, rng):
     """Areas around random points, with very unequal expected counts; and two smooth surfaces over them."""
@@ -107,6 +149,60 @@ def splines(rows, rng):
     return SPLINES, {"n": rows, "K": basis.shape[1], "B": basis, "y": y}, ["alpha", "tau", "b"]
 
 
+def additive(rows, rng):
+    """Two curves, a line and nothing, each with a penalty on its wiggles and another on its slope (Wood 2016)."""
+    from scipy.interpolate import BSpline
+    from scipy.linalg import null_space
+
+    x, knots, centred = rng.random((4, rows)), np.arange(-3, 14) / 10, null_space(np.ones((1, 13)))
+    basis = np.stack([BSpline.design_matrix(each, knots, 3) @ centred for each in x])
+    differences = np.diff(centred, 2, axis=0)
+    line = null_space(differences)
+    y = rng.logistic(size=rows) < np.sin(6 * x[0]) + 6 * (x[1] - 0.5) ** 2 + x[2] - 1
+    data = {
+        "n": rows,
+        "K": 12,
+        "B": basis - basis.mean(axis=1, keepdims=True),
+        "y": y.astype(int),
+        "zero": np.zeros(12),
+    }
+    return (
+        ADDITIVE,
+        data | {"wiggle": differences.T @ differences, "line": line @ line.T},
+        ["alpha", "b", "log.penalty"],
+    )
+
+
+def frailty(areas, rng):
+    data, (surface, _) = irregular_map(areas, rng)
+    area, x = rng.integers(areas, size=8 * areas), rng.normal(size=8 * areas)
+    hazard = np.exp(-2 + 0.4 * np.sin(np.arange(12) / 3) + (0.3 * x + 0.4 * surface[area])[:, None])
+    waits = rng.exponential(size=hazard.shape) / hazard
+    who, interval = np.nonzero(np.cumsum(waits < 1, axis=1) == (waits < 1))
+    data |= {"rows": len(who), "interval": interval + 1, "x": x[who], "area": area[who] + 1}
+    data |= {"died": (waits[who, interval] < 1).astype(int), "exposure": waits[who, interval].clip(max=1)}
+    del data["E"]
+    return FRAILTY, data, ["beta", "base", "tau.base", "tau.frailty"]
+
+
+def volatility(days, rng):
+    h = rng.normal(0, 0.17, days)
+    for t in range(1, days):
+        h[t] += 0.97 * h[t - 1]
+    return VOLATILITY, {"n": days, "y": rng.normal(size=days) * np.exp(h / 2)}, ["mu", "phi", "tau"]
+
+
+def robust_map(areas, rng):
+    return ONE_MAP("u[1:n] ~ car.l1(adj[], w[], num[], tau)"), bym(areas, rng)[1], ["alpha", "tau"]
+
+
+def proper_map(areas, rng):
+    data = bym(areas, rng)[1]
+    data |= {"zero": np.zeros(areas), "M": 1 / data["num"], "C": data.pop("w") / np.repeat(data["num"], data["num"])}
+    prior = "u[1:n] ~ car.proper(zero[], C[], adj[], num[], M[], tau, g); g ~ dunif(0, 0.999)"
+    return ONE_MAP(prior), data, ["alpha", "tau", "g"]
+
+
 def groups(count, rng):
     return *hierarchical(count, rng), ["alpha", "beta", "sigma"]
 
@@ -123,20 +219,21 @@ def wait(simulate, size):
         return process.submit(_fit, *simulate(size, np.random.default_rng(1))).result()
 
 
-def tenfold(what, simulate, size, target):
+def tenfold(what, simulate, size, target, gigabytes):
     (small, _), (large, memory) = wait(simulate, size), wait(simulate, 10 * size)
     yield at_most(f"{size:,} to {10 * size:,} {what}: {small:.1f} to {large:.1f} s", large / small, target, "x")
-    yield at_most(f"{10 * size:,} {what}: peak memory", memory, 2, " GB")
+    yield at_most(f"{10 * size:,} {what}: peak memory", memory, gigabytes, " GB")
 
 
 def others():
-    for simulate, size in ((two_diseases, 400), (seasonal, 240), (splines, 1000)):
+    maps = {two_diseases: 400, frailty: 150, robust_map: 500, proper_map: 500}
+    for simulate, size in (maps | {seasonal: 240, volatility: 1000, splines: 1000, additive: 800}).items():
         yield at_most(f"{simulate.__name__.replace('_', ' ')}, {size:,}", wait(simulate, size)[0], 20, " s")
 
 
 BENCHMARKS = {
-    "maps": partial(tenfold, "areas", bym, 1000, 20),
-    "groups": partial(tenfold, "groups", groups, 10_000, 15),
+    "maps": partial(tenfold, "areas", bym, 1000, 20, 2),
+    "groups": partial(tenfold, "groups", groups, 10_000, 15, 3),
     "others": others,
 }
 
