@@ -143,7 +143,7 @@ def disagreement(ours, theirs):
 
 
 def parse_arguments():
-    known = sorted(path.stem for path in MODELS.glob("*.bug"))
+    known = sorted(path.stem for path in MODELS.glob("*.bug") if "car.normal" not in path.read_text())  # JAGS lacks it
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("models", nargs="*", default=known, help="names from models/ (default: all)")
     parser.add_argument("--jags-file", type=Path, help="JSON file that keeps JAGS's side between runs")

@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit, logit, ndtr
 
+from pyjags_lite.files.writers import write_dump
+
 MODELS = Path(__file__).resolve().parent.parent / "models"
 SIMULATORS = {}
 
@@ -233,6 +235,16 @@ def bivariate_meta(rng):
     return {"studies": 20, "diseased": diseased, "healthy": healthy, "tp": tp, "tn": tn}
 
 
+def disease_map(rng):
+    row, column = np.divmod(np.arange(140), 14)
+    near = abs(row - row[:, None]) + abs(column - column[:, None]) == 1
+    cluster = np.exp(-((row - 3) ** 2 + (column - 10) ** 2) / 10)
+    risk = np.exp(0.8 * cluster - 0.3 * np.cos(column / 4) + rng.normal(0, 0.1, 140))
+    expected = rng.lognormal(1.8, 0.8, 140).round(1)
+    counts = {"expected": expected, "deaths": rng.poisson(expected * risk)}
+    return {"n": 140, "adj": near.nonzero()[1] + 1, "num": near.sum(axis=1)} | counts
+
+
 def plain(value):
     """Nested lists of short numbers, with None where a value is missing."""
     if np.ndim(value):
@@ -253,6 +265,7 @@ def main():
         if inits := data.pop("inits", None):
             write(MODELS / f"{name}.inits.json", inits)
         write(MODELS / f"{name}.json", data)
+    write_dump(disease_map(np.random.default_rng(1)), MODELS / "disease_map.R")
 
 
 if __name__ == "__main__":

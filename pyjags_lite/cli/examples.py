@@ -41,5 +41,6 @@ def copy_examples(names: Sequence[str], out: Path) -> None:
         if (data := out / f"{name}.csv") in copies:
             words += [str(data), "--set", f"n={len(copies[data].splitlines()) - 1}"]
         else:
-            words.append(str(data) if (data := out / f"{name}.json") in copies else "YOUR_DATA")
+            files = (out / f"{name}.{ending}" for ending in ("json", "R"))
+            words.append(next((str(file) for file in files if file in copies), "YOUR_DATA"))
         click.echo(f"  {command_line(words)}")
