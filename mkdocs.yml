@@ -32,11 +32,12 @@ validation:
   anchors: warn
 extra:
   # These pages show what their examples print and draw.
-  show_output: [checking.md, network.md, tutorial.md, gallery.md, extending.md]
+  show_output: [occupancy.md, checking.md, network.md, tutorial.md, gallery.md, extending.md]
 nav:
   - Start:
       - index.md
       - tutorial.md
+      - occupancy.md
       - gallery.md
       - r.md
       - from-r.md

@@ -72,6 +72,7 @@ class Contrast:
         else:
             ax.fill_between(self.wide, self.prior, facecolor=_GREY, edgecolor="0.55", lw=1, label="prior")
             ax.plot(self.grid, self.posterior, color=BLUE, lw=1.6, label="posterior")
+        ax.margins(x=0)  # or a prior that goes on would seem to end
         words = self.none or f"overlap {self.overlap:.0%}"
         ax.text(0.98, 0.97, words, color=INK, size="small", ha="right", va="top", transform=ax.transAxes)
         top = self.posterior.max(initial=0.0) or 1.0
