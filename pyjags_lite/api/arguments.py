@@ -16,14 +16,16 @@ import numpy as np
 
 from ..diagnostics import Targets
 from ..engine.monitor import default_names
+from ..engine.recipe import Recipe
 from ..engine.record import Request
 from ..errors import ModelError, did_you_mean
 from ..files import Dataset, load_inits, read_text
-from ..graph.build import Graph
 from ..graph.dialect import Loaded
 from ..syntax import parse_target
 
 MOST_CHAINS, MOST_ITERATIONS = 1000, 10**15
+# Beyond this, saving and judging the observations that a run from the prior draws costs far more than the run.
+MOST_UNSEEN_SAVED = 1000
 
 
 def _shown(value: Any) -> str:
@@ -83,12 +85,14 @@ def monitors(name: str, value: Any) -> tuple[str, ...]:
     return names
 
 
-def request(graph: Graph, names: Any, running: Any, thin: int) -> Request:
+def request(recipe: Recipe, names: Any, running: Any, thin: int) -> Request:
     running = monitors("running", running)
     if names is not None:
         return Request(monitors("The nodes to save", names), running, thin)
     averaged = {parse_target(text).name for text in running}
-    return Request(tuple(x for x in default_names(graph) if x not in averaged), running, thin)
+    graph, usual = recipe.compiled.graph, default_names(recipe.seen)
+    wanted = [x for x in default_names(graph) if x in usual or graph.variables[x].size <= MOST_UNSEEN_SAVED]
+    return Request(tuple(x for x in wanted if x not in averaged), running, thin)
 
 
 def sampler(value: Any) -> str | dict[str, str]:

@@ -162,7 +162,7 @@ class Model:
         Of the variables in `running`, only the mean and the standard deviation are kept.
         """
         n_iter, thin = arguments.whole("n_iter", n_iter, 1), arguments.whole("thin", thin, 1)
-        request = arguments.request(self.ensemble.compiled.graph, variable_names, running, thin)
+        request = arguments.request(self.ensemble.recipe, variable_names, running, thin)
         values = memory.allocate(request.shape(self.ensemble.compiled, self.n_chains, n_iter), thin)
         with self.ensemble.lock:
             runner = self.ensemble.runner(

@@ -67,7 +67,7 @@ def jags(
             model, data, inits, n_chains, seed, n_jobs, sampler, progress, dialect=dialect, prior_only=prior_only
         )
         graph = built.ensemble.compiled.graph
-        request = arguments.request(graph, parameters_to_save, running, lengths.thin)
+        request = arguments.request(built.ensemble.recipe, parameters_to_save, running, lengths.thin)
         if kept and kept.found and not observations(graph):  # earlier checkpoints of wholly censored data have none
             dic &= DEVIANCE in kept.found.about("checkpoint")["settings"]["parameters_to_save"]
         if dic and DEVIANCE not in request.names and DEVIANCE not in graph.variables and has_deviance(graph):

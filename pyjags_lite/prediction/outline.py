@@ -16,7 +16,8 @@ class Outline:
     """`data` is all that the model was given or made in its data block, and `given` the part that the user gave.
 
     `informed` variables are the `responses` and those above them. `leaves` are the responses that are not also states
-    or covariates of others, and `recursive` variables are series. `structural` variables decide the length of a loop or a range.
+    or covariates of others, and `recursive` variables are series. `structural` variables decide the length of a
+    loop or a range.
     """
 
     def __init__(self, program: ast.Program, graph: Graph, given: dict[str, np.ndarray]) -> None:

@@ -69,3 +69,11 @@ def test_priors_are_drawn_at_their_true_heights():
         assert chosen.sum() > 100 and abs(height[chosen] - exact).max() * scale < error
     assert [ax.texts[0].get_text()[:7] for ax in axes] == ["overlap", "overlap", "imprope"]
     assert [ax.get_title() for ax in plots.prior_posterior(fit, ax=Figure().subplots(2))] == ["flat", "m"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rows", "saved"), [(30, ["m", "y"]), (1001, ["m"])])
+def test_only_few_observations_are_saved_unasked_and_a_report_is_made(rows, saved):
+    prior = fitted("for (i in 1:length(y)) { y[i] ~ dnorm(m, 1) }" + PRIOR, {"y": np.arange(rows)}, prior_only=True)
+    assert list(prior.sims.list) == saved and "from the prior" in prior.report()
+    assert_standard_normal(prior.predict("y")[:, :30] - draws(prior, "m"))
