@@ -55,7 +55,7 @@ class Axes:
 
     An axis is `labelled` in the variables that look its elements up, as `u[group[i]]` does. Along a `time` axis, an
     element follows from earlier ones. Along a `coupled` one all depend on each other, as in a Gaussian process, and a
-    `tangled` one is indexed by other arithmetic.
+    `tangled` one is indexed by other arithmetic. A `numbered` one has its counter in a formula, as a trend does.
     """
 
     def __init__(
@@ -67,6 +67,7 @@ class Axes:
             self.labelled: dict[Axis, set[str]] = defaultdict(set)
             self.ranges: list[Range] = []
             self.time, self.coupled, self.tangled = set[Axis](), set[Axis](), set[Axis]()
+            self.numbered: dict[Axis, set[str]] = defaultdict(set)
             self.joint: dict[str, set[Axis]] = defaultdict(set)  # that each variable's multivariate nodes span
             for statement in statements:
                 self._visit(statement)
@@ -92,6 +93,8 @@ class Axes:
             if target and "car" not in relation.distribution.name:  # a map's first argument lists the neighbours
                 self._aligned([target, *first])
             self.joint[statement.name].update(target)
+        for counter in (x for side in relation.right_side for x in _bare_counters(side, statement)):
+            self.numbered[self._sets[statement, counter]].add(statement.name)
         parts = [x for side in (relation.target.as_value(), *relation.right_side) for x in walk(side)]
         for node in parts:
             self._note(node, statement)
@@ -186,11 +189,12 @@ def _cycles(graph: nx.DiGraph) -> Iterator[set[str]]:
     return (x for x in nx.strongly_connected_components(graph) if len(x) > 1 or graph.has_edge(*[next(iter(x))] * 2))
 
 
-def _bare_counters(node: ast.Expression | None, statement: Statement) -> bool:
-    """Whether it uses a counter other than to look something up."""
+def _bare_counters(node: ast.Expression | None, statement: Statement) -> set[str]:
+    """The counters that it uses other than to look something up."""
     if isinstance(node, ast.Name):
-        return node.name in counters(statement)
-    return not isinstance(node, ast.Index) and any(_bare_counters(x, statement) for x in ast.parts(node))
+        return {node.name} & counters(statement)
+    parts = () if isinstance(node, ast.Index) else ast.parts(node)
+    return {counter for part in parts for counter in _bare_counters(part, statement)}
 
 
 def _follows(subscript: ast.Expression, statement: Statement) -> str:

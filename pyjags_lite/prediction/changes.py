@@ -91,21 +91,27 @@ class Changes:
         return Change.EXTENDED if axis in axes.labelled or self._appended(axis) else Change.UNCLEAR
 
     def _appended(self, axis: Axis) -> bool:
-        """Whether the new data begin with all the old rows, which no two alike can make a coincidence."""
+        """Whether the new rows begin with all the old ones, known by their numbers, observations or covariates."""
         outline, columns = self._outline, []
-        for name in self._new.changed.keys() & outline.data.keys() - outline.drawn:
-            if axis in (own := self._axes.of(name)):
-                rows = np.moveaxis(outline.data[name].reshape(outline.shapes[name]), own.index(axis), 0)
-                columns.append(rows.reshape(len(rows), -1))
-        if not columns or axis in self._shrunk:
+        if axis in self._shrunk:
             return False
-        table = np.nan_to_num(np.hstack([x[: min(map(len, columns))] for x in columns]))
-        return 1 < len(table) == len(np.unique(table, axis=0))
+        for name in self._new.changed.keys() & outline.data.keys():
+            if axis in (own := self._axes.of(name)):
+                old, new = overlap(outline.data[name].reshape(outline.shapes[name]), self._new.changed[name])
+                rows = np.nan_to_num(np.moveaxis(old, own.index(axis), 0).reshape(old.shape[own.index(axis)], -1))
+                if name not in outline.drawn:
+                    columns.append(rows)
+                elif np.array_equal(old, new, equal_nan=True) and len(np.unique(rows, axis=0)) > 1:
+                    return True
+        # A design that repeats itself, such as 0, 1, 0, 1, may begin with the old one by chance.
+        table = np.hstack([x[: min(map(len, columns))] for x in columns] or [np.zeros((0, 1))])
+        distinct = 1 < len(table) == len(np.unique(table, axis=0))
+        return distinct or not outline.informed.isdisjoint(self._axes.numbered.get(axis, ()))
 
     def _stale(self, axis: Axis, needed: Collection[str]) -> list[str]:
         """The fitted covariates along an axis that a prediction would read. Those with spare rows may be meant."""
         outline, new = self._outline, self._new
-        rebuilt = below(outline.dependence, new.changed) - outline.given.keys()
+        rebuilt = new.touched - outline.given.keys()
         old = outline.data.keys() - new.changed.keys() - outline.drawn - rebuilt
         most = max((before for before, _ in new.sizes.get(axis, {}).values()), default=np.inf)
         return sorted(

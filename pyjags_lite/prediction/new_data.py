@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from ..errors import ModelError
 from ..graph.references import is_range
-from ..graph.variables import Statement
+from ..graph.variables import Statement, refuse_if_huge
 from ..graph.words import shape_words
 from ..syntax import ast
 from .axes import Axis, counters_in
@@ -18,14 +20,14 @@ from .outline import Outline, sizes_in
 
 
 def overlap(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The cells that both arrays have."""
-    common = tuple(map(slice, np.minimum(old.shape, new.shape).astype(int)))
+    """Views of the cells that both arrays have."""
+    common: Any = (*map(slice, np.minimum(old.shape, new.shape).astype(int)), ...)
     return old[common], new[common]
 
 
 class NewData:
     """`changed` holds what differs from the fitted data. `sizes` has, by axis, each term of its ranges that changes,
-    with its old and its new value.
+    with its old and its new value. `touched` names all that depends on either.
 
     A size that was the length of an array follows that array, and one number given for an array fills it.
     """
@@ -40,7 +42,19 @@ class NewData:
         for name in [name for name, values in self.changed.items() if outline.shapes[name] and not values.ndim]:
             self.changed[name] = np.full(self.shape_for(name), self.changed[name])
         self.changed = {name: values for name, values in self.changed.items() if not self._as_fitted(name, values)}
+        measured = outline.sized() & (outline.given.keys() | outline.drawn) & outline.data.keys() - self.changed.keys()
+        self._measured = {name: self._resized(name) for name in measured}
+        resized = [name for name, values in self._measured.items() if values.shape != outline.data[name].shape]
+        self.touched = below(outline.dependence, [*self.changed, *resized])
         self.sizes = self._changed_sizes()
+
+    def _resized(self, name: str) -> np.ndarray:
+        """An array that was not given, but whose length the model asks for."""
+        values, old = np.full(self.shape_for(name), np.nan), self.outline.data[name].reshape(self.outline.shapes[name])
+        if name not in self.outline.drawn:
+            before, after = overlap(old, values)
+            after[...] = before
+        return values
 
     def _in_rank(self, name: str, values: np.ndarray) -> np.ndarray:
         shape = self.outline.shapes[name]
@@ -81,16 +95,17 @@ class NewData:
             lengths = [new for _, other, old, new in self.extents() if (other, old) == (axis, length) and new != old]
             sizes = [self.changed[x].item() for x in self._plain_sizes(axis, length) if x in self.changed]
             shape.append([*lengths, *(int(x) for x in sizes if 1 <= x < np.inf), length][0])
+        refuse_if_huge(math.prod(map(float, shape)), f"The elements of {name}", None)
         return tuple(shape)
 
     def draft(self) -> Draft:
         """The model on the new data, with none of its old observations."""
         outline, changed = self.outline, self.changed
-        draft, touched = outline.draft(), below(outline.dependence, changed)
+        draft = outline.draft()
         fixed = {name for name, values in changed.items() if name not in outline.given or name in outline.drawn}
         fixed = {name for name in fixed if not np.isnan(changed[name]).any()}
         draft.keep(lambda x: x.name not in fixed)
-        draft.prepared = [x for x in draft.prepared if x.name in touched and not self._only_observes(x)]
+        draft.prepared = [x for x in draft.prepared if x.name in self.touched and not self._only_observes(x)]
         draft.model = [x for x in draft.model if not (draft.transforms_data(x) and self._only_observes(x))]
         draft.uncensor(outline.responses)
         for name in {x.name for x in draft.prepared}:
@@ -98,9 +113,7 @@ class NewData:
             draft.data |= {name: outline.given[name]} if name in outline.given else {}
         for name in outline.drawn:
             draft.data.pop(name, None)
-        for name in outline.drawn & outline.sized() & outline.data.keys():
-            draft.data[name] = np.full(self.shape_for(name), np.nan)
-        draft.data |= changed
+        draft.data |= self._measured | changed
         return draft
 
     def _only_observes(self, statement: Statement) -> bool:
@@ -112,7 +125,7 @@ class NewData:
         return statement.name in outline.leaves or read.isdisjoint(below(outline.dependence, arrays))
 
     def _changed_sizes(self) -> dict[Axis, dict[ast.Expression, tuple[float, float]]]:
-        touched = below(self.outline.dependence, self.changed) | self.outline.drawn
+        touched = self.touched | self.outline.drawn
         terms = {x for each in self._terms.values() for x in each if any(n.name in touched for n in ast.names_in(x))}
         values = {x: (_value(self.outline.draft(), x), _value(self.draft(), x)) for x in terms}
         changed = {x: pair for x, pair in values.items() if pair[0] != pair[1] and not np.isnan(pair).any()}

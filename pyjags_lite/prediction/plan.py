@@ -48,7 +48,6 @@ class Prediction:
         self._outline, self._target = outline, target
         data = NewData(outline, given)
         self._changes = changes = Changes(data)
-        supplied = {name for name in data.changed.keys() & outline.drawn if not np.isnan(data.changed[name]).all()}
         self._draft = draft = self._without_own_values(data)
         summaries = Summaries(draft, data, changes, new, same)
         altered = changes.altered - summaries.size_names | summaries.recomputed
@@ -69,7 +68,7 @@ class Prediction:
         for name in sorted(needed & outline.drawn - draft.borrowed.keys() - self._fresh):
             self._carry_over(name, data)
         self.graph = None if target in draft.borrowed else self._build()
-        self._warn_of_observations(supplied, needed)
+        self._warn_of_observations(data, needed)
 
     def _without_own_values(self, data: NewData) -> Draft:
         """A table of new cases often has their outcomes too, which are not to be handed back as predictions."""
@@ -120,11 +119,14 @@ class Prediction:
             raise ModelError(f"The new data leave {self._target} with no elements.", hint="Check their sizes.")
         return graph
 
-    def _warn_of_observations(self, supplied: set[str], needed: set[str]) -> None:
+    def _warn_of_observations(self, data: NewData, needed: set[str]) -> None:
         """New observations would say something of new rows' states, and only a fit can work out what."""
         outline, changes = self._outline, self._changes
         grown = {x for x in outline.drawn if any(changes.of(a, needed) is Change.EXTENDED for a in outline.axes.of(x))}
-        for name in sorted(supplied & outline.responses & changes.altered):
+        for name in sorted(data.changed.keys() & outline.responses):
+            before, after = (np.isfinite(x.get(name, np.nan)).sum() for x in (outline.data, data.changed))
+            if name not in changes.altered and after <= before:
+                continue
             latent = (self._fresh | grown) & needed - outline.leaves - {name}
             if unheard := sorted(x for x in latent if name in below(outline.dependence, [x])):
                 warn_user(

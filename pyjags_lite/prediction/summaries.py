@@ -8,7 +8,7 @@ from ..errors import ModelError
 from ..graph.references import is_range
 from ..graph.variables import Statement
 from ..syntax import ast
-from .axes import SIZE_FUNCTIONS, Axis, walk
+from .axes import SIZE_FUNCTIONS, Axis, counters_in, walk
 from .changes import Changes
 from .draft import Draft, below, counters, with_right_side
 from .new_data import NewData
@@ -30,12 +30,13 @@ class Summaries:
         self.recomputed, self.doubts = set[str](), dict[str, ModelError]()
         self._sizes = {size for each in data.sizes.values() for size in each}
         self.size_names = {x for x in data.changed if x in outline.structural and data.changed[x].size == 1}
+        self._altered = below(outline.dependence, changes.altered - self.size_names)
         self._held: set[tuple[str, frozenset[str]]] = set()
-        for informed in (True, False):  # what the likelihood holds fixed, the derived quantities do too
-            for block in (draft.prepared, draft.model):
-                for k, statement in enumerate(block):
-                    if (statement.name in outline.informed) == informed and statement.name not in outline.structural:
-                        block[k] = self._edited(statement)
+        for statement in (x for x in outline.statements if x.name in outline.informed - outline.structural):
+            self._edited(statement)  # what the likelihood holds fixed, the derived quantities do too
+        self.recomputed, self.doubts = set(), {}
+        for block in (draft.prepared, draft.model):
+            block[:] = [x if x.name in outline.structural else self._edited(x) for x in block]
 
     def _edited(self, statement: Statement) -> Statement:
         written = next(x for x in self._outline.statements if x.relation.target is statement.relation.target)
@@ -77,6 +78,8 @@ class Summaries:
 
     def _holds(self, node: ast.Expression, statement: Statement) -> bool:
         outline, moved = self._outline, self._changes.moved
+        if isinstance(node, ast.Index):
+            return self._is_origin(node, statement) and self._decide(node, statement, None)
         if not isinstance(node, ast.Call | ast.Chain) or not (shape := outline.axes.shape(node, statement)).reduced:
             return False
         names, informed = self._names(node, statement), statement.name in outline.informed
@@ -93,6 +96,25 @@ class Summaries:
         holds = self._decide(node, statement, True if plain and self._serves(statement, reduced) else None)
         self._held |= {(function, names)} if holds else set()
         return holds
+
+    def _is_origin(self, node: ast.Index, statement: Statement) -> bool:
+        """Whether it is one changed row of the data that other rows may be measured from, as in `x[i] - x[1]`."""
+        outline, axes, moved = self._outline, self._outline.axes, self._changes.moved
+        name = node.base.name if isinstance(node.base, ast.Name) else ""
+        if (
+            name not in outline.constant
+            or statement.name not in outline.informed
+            or moved & axes.counted(node, statement)
+        ):
+            return False
+        own = set(axes.of(statement.name)) - axes.counted(statement.relation.target.as_value(), statement)
+        return any(
+            axis in moved - own
+            and subscript
+            and not (is_range(subscript) or counters_in(subscript, statement) or axes.shape(subscript, statement).free)
+            and (name in self._altered or any(self._is_size(x, statement) for x in walk(subscript)))
+            for axis, subscript in zip(axes.of(name), node.subscripts, strict=False)
+        )
 
     def _of_own_observations(self, names: frozenset[str], statement: Statement, reduced: Collection[Axis]) -> bool:
         """As in a prior that is centred on `mean(y)`."""

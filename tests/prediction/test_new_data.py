@@ -99,6 +99,7 @@ def test_without_new_data_any_node_is_as_it_was(mixed, tmp_path):
         ("line", {"height": GRID}, {}, "does not use height"),
         ("line", {"x": np.ones((2, 2))}, {}, "needs 1 dimension"),
         ("line", {"x": []}, {}, "empty"),
+        ("line", {"x": 0, "n": 1e9}, {}, "the limit is"),
         ("lines", None, {}, "Did you mean line"),
         ("x", {"x": GRID}, {}, "it is data"),
         ("u", {"u": 0}, {}, "nothing to predict"),
@@ -137,6 +138,8 @@ def test_later_times_go_on_from_the_last_state():
         level = fit.predict("level", new)
         assert np.array_equal(level[:, :12], draws(fit, "level"))
         assert_standard_normal(np.diff(level[:, 11:]) / draws(fit, "s"))
+    with pytest.warns(ModelWarning, match="not in the light of the new y"):
+        fit.predict("level", {"y": [*Y, 9]})
     for new, words in (({"T": 3, "x": [0, 0, 0]}, "whether level"), ({"T": 15}, "x has 12")):
         with pytest.raises(ModelError, match=words):
             fit.predict("y", new)
@@ -167,6 +170,12 @@ SPELLINGS = {
         X.std(ddof=1),
     ),
     "a prior from the data": (ROWS + "for (i in 1:n) { mu[i] <- a + b * x[i] + 0 * c }; c ~ dnorm(mean(y), 1); ", 0, 1),
+    "a standardised response": (
+        "data { m <- length(y); for (i in 1:m) { s[i] <- (y[i] - mean(y)) / sd(y) } }"
+        "model { for (i in 1:m) { s[i] ~ dnorm(a + b * x[i], n); mu[i] <- a + b * (x[i] - mean(y)) / sd(y) }; ",
+        Y.mean(),
+        Y.std(ddof=1),
+    ),
     "declarations": ("var mu[n], y[n]; model {" + ROWS + "for (i in 1:n) { mu[i] <- a + b * x[i] }; ", 0, 1),
 }
 
@@ -228,9 +237,10 @@ def test_animals_keep_their_effects_at_new_times():
     close(fit.predict("mu", {"x": GRID}), u[:, :, None] + (b * GRID)[:, None])
     with pytest.raises(ModelError, match="whether u should"):
         fit.predict("mu", {"N": 6})
-    more = fit.predict("u", {"N": 6}, same="u")
-    assert np.array_equal(more[:, :4], u)
-    assert_standard_normal(more[:, 4:])
+    padded = np.vstack([Y.reshape(4, 3), np.full((2, 3), np.nan)])
+    for more in (fit.predict("u", {"N": 6}, same="u"), fit.predict("u", {"y": padded})):
+        assert np.array_equal(more[:, :4], u)
+        assert_standard_normal(more[:, 4:])
 
 
 @pytest.mark.slow
@@ -282,3 +292,35 @@ def test_a_walk_that_rows_look_up_keeps_its_years_and_simulated_data_are_not_red
     assert_standard_normal(np.diff(fit.predict("mu", {"year": [4, 5, 6], "x": 0})))
     with pytest.raises(ModelError, match="would simulate x again"):
         fit.predict("mu", {"year": [3, 1]})
+
+
+@pytest.mark.slow
+def test_years_of_a_trend_keep_their_effects_and_an_origin_needs_the_users_word():
+    code = "for (t in 1:n) { e[t] ~ dnorm(0, 1); y[t] ~ dnorm(a * t + d[t] + e[t], 1); d[t] <- b * (x[t] - x[1]) }; "
+    fit = fitted(code + PRIORS, LINEAR)
+    later = fit.predict("e", {"n": 14})
+    assert np.array_equal(later[:, :12], draws(fit, "e"))
+    assert_standard_normal(later[:, 12:])
+    with pytest.raises(ModelError, match=r"The fit used x\[1\]"):
+        fit.predict("d", {"x": GRID})
+    close(fit.predict("d", {"x": GRID}, same="x"), draws(fit, "b") * (GRID - X[0]))
+
+
+@pytest.mark.slow
+def test_a_covariate_with_gaps_is_centred_as_it_was_at_each_draw():
+    code = ROWS + "for (i in 1:n) { x[i] ~ dnorm(2, 1); mu[i] <- a + cut(b) * (x[i] - mean(x[])) }; w ~ dnorm(b, 1); "
+    fit = fitted(code + PRIORS, LINEAR | {"x": [np.nan, *X[1:]], "w": 1}, ["a", "b", "x"], sampler="auto")
+    a, b, x = draws(fit, "a", "b", "x")
+    close(fit.predict("mu", {"x": GRID}), a + b * (GRID - x.mean(axis=1, keepdims=True)))
+
+
+@pytest.mark.slow
+def test_correlated_effects_of_old_and_new_groups():
+    code = """for (i in 1:n) { y[i] ~ dnorm(mu[i], 1); mu[i] <- u[g[i], 1] + u[g[i], 2] * x[i] }
+              for (j in 1:G) { u[j, 1:2] ~ dmnorm(m[], P[,]); v[j] ~ dnorm(0, P[1,1]) I(0,); w[j] ~ dnorm(v[j], 1) }
+              m[1:2] ~ dmnorm(c(0, 0), R[,]); P[1:2, 1:2] ~ dwish(R[,], 4)"""
+    fit = fitted(code, LINEAR | {"g": GROUP, "G": 4, "R": np.eye(2), "w": np.ones(4)})
+    u, m, precision = draws(fit, "u", "m", "P")
+    more = fit.predict("u", {"G": 5})
+    assert np.array_equal(more[:, :4], u) and (fit.predict("v", {"G": 6}, same="v") > 0).all()
+    assert_standard_normal(np.einsum("dij,di->dj", np.linalg.cholesky(precision), more[:, 4] - m))
