@@ -286,10 +286,7 @@ class Fit(Checks):
         """One self-contained HTML page, with the verdict, the summary, plots, and any model `code` and `graph`."""
         from .report import report
 
-        shown = self
-        if self._from_prior:  # which has no goodness of fit to show
-            vars(shown := Fit(self.run)).update(vars(self), observed={})
-        return report(shown, title, code, graph)
+        return report(self, title, code, graph)
 
     def text(self, rows: int | None = wording.SHOWN_ROWS) -> str:
         """What `print` shows, with at most `rows` nodes; None shows all."""
