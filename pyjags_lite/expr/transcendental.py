@@ -89,7 +89,7 @@ log1mexp = primitive(
     "log1mexp",
     _numpy_log1mexp,
     expand=_expand_log1mexp,
-    partials=lambda y, a: (-exp(a - y),),
+    partials=lambda _, a: (-exp(a) / abs(expm1(a)),),
     interval=lambda a: (-HUGE if a.upper < 0 else -math.inf, 0.0 if a.upper <= 0 else math.inf),
     cost=42,
 )
