@@ -9,6 +9,7 @@ from ..kernels.cost import cost
 from ..kernels.emit import Kernel
 from ..kernels.gradient import with_gradient
 from ..native.driver import Function, Integers, Number
+from ..plates.steps import Program
 from .coordinates import Coordinates, Marginal
 from .density import Posterior, unknowns_of
 from .transforms import Transform
@@ -35,7 +36,7 @@ class Target:
         terms = posterior.conditional(posterior.downstream(self.addresses), marginal.rest if marginal else None)
         program = self.coordinates.density(terms, marginal)
         both, gradient = with_gradient(posterior.space, program, transform.free)
-        kernel, constrain = Kernel(both), self.coordinates.constrain
+        kernel, constrain = Kernel(self._extended(program, both)), self.coordinates.constrain
         self.size, self.shared = transform.size, transform.shared
         self.free: Integers = transform.free
         self.gradient: Integers = gradient
@@ -47,3 +48,7 @@ class Target:
         self.gradient_cost: Number = float(kernel.cost)
         self.placing_cost: Number = float(constrain.cost)
         self.effect_maps: Integers = np.concatenate([transform.effects.information, transform.effects.score])
+
+    def _extended(self, program: Program, both: Program) -> Program:
+        """What is compiled, given the density's program and that program with its gradient."""
+        return both

@@ -18,12 +18,15 @@ from ..posterior.typical import Typical
 from . import options
 from .counts.families import FAMILIES
 from .counts.totals import moves_of_totals
+from .discrete.choices import Choices
 from .discrete.marginalise import SummedOut
 from .exact.claims import exact_draws
 from .exact.effects import ConjugateEffects, conjugate_effects
 from .factors.moves import FactorMoves, factor_moves
 from .factors.scores import IntegratedScores, normal_scores
 from .fields.finding import Field, find_field
+from .individuals.pieces import PiecewiseTarget
+from .individuals.structure import Individuals, individuals_in
 from .modes.search import Modes
 from .single_site.sweep import SingleSite
 from .switches.partners import partners
@@ -72,6 +75,14 @@ class Analysis:
         return summed if len(summed.addresses) else None
 
     @cached_property
+    def sums(self) -> Choices:
+        return Choices(self.posterior, self.open, self.discrete, self.summed_out)
+
+    @cached_property
+    def individuals(self) -> Individuals | Declined:
+        return individuals_in(self.posterior, self.smooth, self.sums)
+
+    @cached_property
     def switches(self) -> Switches | None:
         """Every plan needs these, since a chain that is stuck in one choice of model seems to mix well."""
         thresholds = unknowns_of(x for x in self.continuous if x not in self.smooth and x.shape is None)
@@ -114,6 +125,10 @@ class Analysis:
         key = unknowns_of(plates).tobytes(), left_out
         if key not in self._targets:
             posterior = left_out.posterior if isinstance(left_out, SummedOut) else self.posterior
+            found = self.individuals
+            if isinstance(found, Individuals) and plates == self.smooth and left_out is found.sums.summed:
+                self._targets[key] = PiecewiseTarget(posterior, plates, left_out, found.effects)
+                return self._targets[key]
             # A marginal's terms are the written ones, whose stored parents the form for BLAS does not know.
             self._targets[key] = Target(posterior if left_out else self.for_gradients, plates, left_out)
         return self._targets[key]
@@ -130,6 +145,8 @@ class Analysis:
                 return None  # it could not afford to look from several starts, and the field's update climbs by itself
         if self.scores:
             return None  # flips of whole factors serve instead
+        if isinstance(self.individuals, Individuals) and self.individuals.sums.first:
+            return None  # summing out every animal's label would take longer than the run
         left_out = self.summed_out or self.effects
         plates = without(self.smooth, self.space.marks(*(x.addresses for x in [left_out] if x)))
         left = self.left_by(left_out) & ~self.space.marks(unknowns_of(plates))

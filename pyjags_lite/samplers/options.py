@@ -31,6 +31,13 @@ NUTS_SHARE = 0.07  # of the moves of a quicker kernel, since NUTS gets out of ta
 TRAJECTORY_LENGTH = 1.5  # in standard deviations of the widest marginal: about a quarter of an orbit
 MOST_DENSE = 160  # coordinates with a dense metric
 
+# Individuals that move side by side. A turn is the sum of a trajectory's half kicks: 0.8 is a quarter of an orbit.
+FEWEST_PIECES, LARGEST_PIECE, MOST_ABOVE_PIECES = 30, 24, 60  # individuals; coordinates of one; and those they share
+PIECE_WINDOWS = (8, 12, 30, 60, 120, 120)  # iterations, each but the last ending in a new metric
+PIECE_ACCEPTANCE = 0.7
+USUAL_TURN, LONGEST_TURN = 0.8, 1.1
+ENOUGH_GRADIENTS = 600  # for an effective draw as a window scores it; merely tuning a joint update costs about as much
+
 # Independent proposals.
 MOST_PROPOSED = 24  # coordinates in which one t distribution is ever accepted often
 MOST_COLLAPSED = 6  # coordinates above a normal block, to which a mixture can be fitted from a few hundred draws

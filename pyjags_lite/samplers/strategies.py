@@ -17,6 +17,7 @@ from .gibbs import gibbs
 from .hmc.strategies import (
     hmc,
     hmc_across_jumps,
+    individuals,
     integrated_effects,
     proposed_labels,
     wide_windowed_sums,
@@ -38,6 +39,7 @@ STRATEGIES: list[Callable[[Analysis], Candidate | Declined]] = [
     mode_jumps,
     gibbs_with_mode_jumps,
     integrated_effects,
+    individuals,
     windowed_sums,
     wide_windowed_sums,
     proposed_labels,

@@ -40,6 +40,7 @@ from pyjags_lite.samplers.factors.scores import IntegratedScores
 from pyjags_lite.samplers.factors.signs import Signs
 from pyjags_lite.samplers.fields.update import FieldUpdate
 from pyjags_lite.samplers.hmc.update import HMCUpdate
+from pyjags_lite.samplers.individuals.update import IndividualUpdate
 from pyjags_lite.samplers.single_site import directions as lines
 from pyjags_lite.samplers.single_site.blankets import refresh
 from pyjags_lite.samplers.single_site.sweep import SingleSite
@@ -49,6 +50,7 @@ from pyjags_lite.syntax import parse
 
 from .counts import check_relaxed_counts, check_totals
 from .exact_dense import check_dense_field, check_factor_moves, check_interweaving, check_scores, normal_integral
+from .exact_individuals import check_individuals
 from .fields import check_field
 from .pointwise import check_pointwise
 from .reference import Reference
@@ -491,6 +493,7 @@ class Checker:
                   RelaxedCounts: partial(check_relaxed_counts, self), MovingTotals: partial(check_totals, self),
                   Table: self.check_redraw, Collapsed: self.check_collapsed,
                   FieldUpdate: lambda update: check_field(self, update),
+                  IndividualUpdate: partial(check_individuals, self),
                   LabelProposals: self.check_label_proposals, Prediction: self.check_prediction,
                   HMCUpdate: self.check_joint, ConjugateEffects: lambda update: self._drawn(update, self.rng),
                   SingleSite: lambda update: self.check_baseline(update, self.fast)}  # fmt: skip

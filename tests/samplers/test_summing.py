@@ -12,8 +12,7 @@ from pyjags_lite.plates import tensor
 from pyjags_lite.posterior.density import Posterior
 from pyjags_lite.samplers import strategies
 from pyjags_lite.samplers.analysis import Analysis
-from pyjags_lite.samplers.discrete import labels, sum_product, totals
-from pyjags_lite.samplers.hmc import strategies as hmc_strategies
+from pyjags_lite.samplers.discrete import choices, labels, sum_product, totals
 from pyjags_lite.syntax import parse
 
 TOGETHER = "forward filtering, backward sampling"
@@ -134,7 +133,7 @@ def short_sums_are_totals(monkeypatch):
     """So that a population is small enough to list its states."""
     monkeypatch.setattr(tensor, "UNROLLED", 2)
     monkeypatch.setattr(tensor, "_BRANCHING", 2)
-    monkeypatch.setattr(hmc_strategies, "_FEWEST_WORTH_A_PLAN", 1)
+    monkeypatch.setattr(choices, "_FEWEST_WORTH_A_PLAN", 1)
 
 
 def test_label_proposals_are_exact():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from ..modes.ascent import climb
 from ..update import Mover
 from .approximation import Approximation
 from .dynamics import Dynamics
-from .metric import ArrowheadMetric
+from .metric import ArrowheadMetric, Metric
 from .transition import Transition
 from .workspace import MOST_DEPTH, Workspace
 
@@ -40,7 +41,7 @@ class HMCMover(Mover):
     def __init__(self, target: Target, alone: bool, wrap: Callable[[Call], Call]) -> None:
         self._target, self._schedule, space = target, Schedule(), Workspace(target.size, len(target.free))
         self._space, self._approximation = space, self._approximate(target, space)
-        self._dynamics = Dynamics(target, space, self._approximation.metric)
+        self._dynamics = Dynamics(target, space, cast(Metric, self._approximation.metric))
         self._hurried = alone and _SCHEDULE_GRADIENTS * target.gradient_cost > options.LEAST_ALLOWANCE
         own = {"schedule": self._schedule.cells, "pool": np.zeros((0, len(target.unknowns)))}
         super().__init__(

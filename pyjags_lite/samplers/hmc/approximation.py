@@ -8,7 +8,7 @@ from ...native.cells import RowByRow
 from ...plates.steps import GRADIENT
 from ...posterior.target import Target
 from .estimates import fit_effects
-from .metric import Metric
+from .metric import Fitted
 
 _FEWEST_DRAWS = 8
 
@@ -16,7 +16,7 @@ _FEWEST_DRAWS = 8
 class Approximation:
     """`effects` are each effect's information and score, and `widest` is the sd of the widest whitened marginal."""
 
-    def __init__(self, target: Target, metric: Metric) -> None:
+    def __init__(self, target: Target, metric: Fitted) -> None:
         self._target, self.metric, self._free = target, metric, target.free[: target.size]
         self.effects, self.widest = np.zeros(len(target.effect_maps)), np.ones(1)
         self.arrays = {"effects": self.effects, "widest": self.widest, **metric.arrays}

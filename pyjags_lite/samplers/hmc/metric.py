@@ -16,13 +16,10 @@ from .estimates import Arrowhead, fit_arrowhead
 from .workspace import LANES, Workspace, block, dot
 
 
-class Metric(Protocol):
-    """One chain's metric, whose state is all in `arrays`. Each of its calls returns the cycles that it took."""
+class Fitted(Protocol):
+    """What warm-up needs of one chain's metric, whose state is all in `arrays`."""
 
     arrays: dict[str, np.ndarray]
-    apply: Function  # from the workspace's position to the target's free cells
-    pull_back: Function  # from the target's gradient to the workspace's
-    invert: Function  # from the target's free cells to the workspace's current point
 
     def fit(self, points: np.ndarray, gradients: np.ndarray, local: bool = False) -> float | None:
         """Returns the widest whitened marginal's sd, or None if it is unchanged. `local` points lie close together."""
@@ -32,6 +29,14 @@ class Metric(Protocol):
 
     def reset(self, point: np.ndarray) -> None:
         """Become a plain one, centred on this point."""
+
+
+class Metric(Fitted, Protocol):
+    """A metric for all the coordinates at once. Each of its calls returns the cycles that it took."""
+
+    apply: Function  # from the workspace's position to the target's free cells
+    pull_back: Function  # from the target's gradient to the workspace's
+    invert: Function  # from the target's free cells to the workspace's current point
 
 
 class ArrowheadMetric:
