@@ -18,9 +18,10 @@ from .shapes import beside, increasing, places, same_length, square, vector
 from .special import log1mexp
 from .tails import Tails
 from .truncation import log_mass, value_between
-from .weights import category
+from .weights import ROUNDING, category
 
 WEIGHTS = replace(NON_NEGATIVE, rank=1, also=lambda w: [(w.sum() > 0.0, "must not all be 0")])
+CELLS = replace(WEIGHTS, lower=-ROUNDING)
 POSITIVE_VECTOR = replace(POSITIVE, rank=1)
 CUT_POINTS = replace(VECTOR, also=lambda cut: [(increasing(vector(cut, "cut")), "must be strictly increasing")])
 
@@ -36,7 +37,7 @@ def _within(low: Expr, high: Expr, w: Tensor) -> Tensor:
 @distribution(
     "dcat",
     support=_categories("the number of weights", lambda w: w.length),
-    w=WEIGHTS,
+    w=CELLS,
     typical=lambda w: category(w, const(0.5)),
     draw=lambda w: category(w, random_uniform()),
     tails=Tails(

@@ -33,7 +33,7 @@ from ..expr.primitives import refined
 from ..native.builder import Array, Variable, loop
 from ..plates.routine import Buffer, Routine
 from ..plates.tensor import Tensor
-from .categorical import POSITIVE_VECTOR, WEIGHTS
+from .categorical import CELLS, POSITIVE_VECTOR, WEIGHTS
 from .continuous import random_t_scale
 from .declare import COUNT, MATRIX, POSITIVE, VECTOR, Domain, Rule, distribution
 from .matrices import ASYMMETRY, cholesky, gram, inverse, logdet
@@ -83,7 +83,7 @@ def _total_is(words: str) -> Any:
         structure="fixed total",
         ties=_total_is("n"),
     ),
-    w=WEIGHTS,
+    w=CELLS,
     n=COUNT,
     typical=lambda w, n: w.invoke(APPORTION, beside(w, n), whole=True),
     draw=lambda w, n: w.invoke(MULTINOMIAL, beside(w, n), whole=True),

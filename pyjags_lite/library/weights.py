@@ -8,19 +8,20 @@ from collections.abc import Callable
 from ..expr import Expr, ilogit, log, logaddexp
 from ..expr.draws import LARGEST_COUNT
 from ..native import external
-from ..native.builder import Array, Value, Variable, cast, intrinsic, leave_if, loop, select, smaller, when
+from ..native.builder import Array, Value, Variable, cast, intrinsic, larger, leave_if, loop, select, smaller, when
 from ..plates.routine import Buffer, Routine
 from ..plates.tensor import Tensor
 from .loops import staged
 from .shapes import beside
 
 _MOST_ATTEMPTS = 100_000
+ROUNDING = 1e-12  # below 0, by which a last cell written as 1 - sum(...) may miss it and still count as 0
 
 
 def _total(weights: Buffer) -> Value:
     total = Variable(0.0)
     with loop(weights.size) as i:
-        total.value += select(weights[i] >= 0.0, weights[i], math.nan)
+        total.value += select(weights[i] >= -ROUNDING, larger(weights[i], 0.0), math.nan)
     return select((total.value > 0.0) & (total.value < math.inf), total.value, math.nan)
 
 
@@ -48,7 +49,7 @@ def _dividing(name: str, portion: Callable[[Value, Value], Value], random: bool)
         ok = (_total(weights) > 0.0) & (count[0] >= 0.0) & (count[0] <= LARGEST_COUNT)
         rest, left = Variable(0.0), Variable(count[0])
         with loop(weights.size - 1, -1, -1) as i:
-            rest.value += weights[i]
+            rest.value += larger(weights[i], 0.0)
             later[i] = rest.value
         with loop(weights.size) as i:
             result[i] = select(ok, 0.0, math.nan)
