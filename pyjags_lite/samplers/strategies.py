@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from .analysis import Analysis
 from .collapsed.strategy import collapsed_block
-from .counts.strategy import relaxed_counts
+from .counts.strategy import relaxed_counts, running_totals
 from .cut import inner_chain
 from .dense.precisions import interwoven_precisions
 from .dense.strategy import dense_field
@@ -48,6 +48,7 @@ STRATEGIES: list[Callable[[Analysis], Candidate | Declined]] = [
     whitened_field,
     gibbs,
     relaxed_counts,
+    running_totals,
     hmc_across_jumps,
 ]
 

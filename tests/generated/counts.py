@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from pyjags_lite.native.driver import Driver
+from pyjags_lite.samplers.counts.abreast import Abreast
 from pyjags_lite.samplers.counts.lattice import Passage
 from pyjags_lite.samplers.single_site.blankets import refresh, run
 
@@ -60,7 +61,7 @@ def check_relaxed_counts(checker, update):
 
 def check_totals(checker, update):
     """Each move's cone gives the change in the density as written, at the counts that the totals imply."""
-    totals, _ = update.totals, update.mover()
+    totals, _ = update.totals, (update.mover(), update.totals.kernel)
     score, space = _blanket(blankets=update.sweep.blankets), totals.space
     update.entry.call(state := checker.fresh(checker.truth))
     before, cells = checker.density(checker.truth), update.sweep.counted
@@ -74,4 +75,27 @@ def check_totals(checker, update):
         update.entry.call(again := checker.fresh(moved))
         reached = (again[totals.coordinates] == moved[totals.coordinates]).all()  # unless a step left its range
         _assert_same(change, checker.density(moved) - before if reached else -math.inf, f"total {move}", before)
+    if isinstance(update.abreast, Abreast):
+        _check_abreast(checker, update, state)
     checker.done["running totals"] += 1
+
+
+def _check_abreast(checker, update, state):
+    """When a whole colour steps, each count's rows change by what its step alone would do to the density."""
+    counts, density = update.abreast, update.totals.kernel.call
+    here = density(checker.fresh(state))
+    counts.kernel.call(before := checker.fresh(state))
+    for colour in np.split(np.arange(len(counts.addresses)), counts.first[1:-1]):
+        together, cells = checker.fresh(state), counts.addresses[colour]
+        steps = checker.rng.choice([-1, 1], len(colour))
+        together[cells] = np.clip(together[cells] + steps, counts.lower[colour], counts.upper[colour])
+        counts.kernel.call(together)
+        for k, cell in zip(colour[:6], cells, strict=False):
+            alone, rows = (
+                checker.fresh(state),
+                counts.values[counts.rows[counts.first_row[k] : counts.first_row[k + 1]]],
+            )
+            alone[cell] = together[cell]
+            with np.errstate(invalid="ignore"):
+                _assert_same((together[rows] - before[rows]).sum(), density(alone) - here, f"rows of count {k}", here)
+    checker.done["counts abreast"] += 1

@@ -16,7 +16,7 @@ from pyjags_lite.diagnostics import ess, mcse
 from pyjags_lite.expr import const, evaluate, load
 from pyjags_lite.native.driver import Driver
 from pyjags_lite.samplers import strategies
-from pyjags_lite.samplers.counts import curvature, lattice, strategy, totals, update
+from pyjags_lite.samplers.counts import abreast, curvature, lattice, strategy, totals, update
 from pyjags_lite.samplers.counts.families import FAMILIES
 from pyjags_lite.samplers.single_site import sweep
 from pyjags_lite.samplers.update import Declined
@@ -101,6 +101,7 @@ def test_every_form_of_the_density_agrees(name, monkeypatch):
     checker.check_updates()
     assert checker.done["relaxed counts"] and checker.done["gradient"]
     assert bool(checker.done["running totals"]) == (name in ("survivors and recruits", "epidemic"))
+    assert checker.done["counts abreast"] == checker.done["running totals"]
 
 
 @pytest.mark.parametrize("name", ["survivors and recruits", pytest.param("stages", marks=slow)])
@@ -127,13 +128,38 @@ OPEN = """first[r] ~ dpois(5); n[r, 1] <- first[r]; for (t in 1:3) { y[r, t] ~ d
                      n[r, t + 1] <- kept[r, t] + new[r, t] }"""
 
 
-@slow
-def test_the_walk_of_totals_keeps_the_joint_distribution_unless_all_set_off_upwards(only_totals, monkeypatch):
+@pytest.mark.parametrize("together", [True, pytest.param(False, marks=slow)])
+def test_the_walk_of_totals_keeps_the_joint_distribution_unless_all_set_off_upwards(together, only_totals, monkeypatch):
+    monkeypatch.setattr(abreast, "_MOST_COLOURS", 12 if together else 1)
     text, data, unknowns = copies(OPEN, {}, ["y"])
     assert TOTALS in str(Model(text, data, unknowns, n_chains=1).samplers)
     assert side_by_side(text, data, unknowns, "auto") < LIMIT
-    monkeypatch.setattr(sweep.Sweep, "enter", lambda *_: None)
+    monkeypatch.setattr(abreast.AbreastWalk if together else sweep.Sweep, "enter", lambda *_: None)
     assert side_by_side(text, data, unknowns, "auto", sweeps=2) > LIMIT
+
+
+@slow
+def test_neighbours_that_step_together_are_caught(only_totals, monkeypatch):
+    monkeypatch.setattr(abreast, "_colours", lambda reads: np.zeros(reads.shape[0], dtype=int))
+    assert side_by_side(*copies(OPEN, {}, ["y"]), "auto") > LIMIT
+
+
+def _analysis(text, data):
+    return strategy.Analysis(Checker(Case(text, {k: np.asarray(x, float) for k, x in data.items()}, {})).fast)
+
+
+def test_counts_that_all_meet_in_one_sum_step_singly():
+    terms = " + ".join(f"n[{k}]" for k in range(1, 16))
+    text = f"model {{ for (k in 1:15) {{ n[k] ~ dpois(2) }}; all <- {terms}; y ~ dbin(0.5, all) }}"
+    analysis = _analysis(text, {"y": 14})
+    assert isinstance(analysis.moves_of_totals(analysis.left_by())[0].abreast, Declined)
+
+
+@pytest.mark.parametrize(("rates", "first"), [(3, True), (4, False)])
+def test_running_totals_go_first_only_beside_few_slices(rates, first):
+    text = f"""model {{ for (k in 1:{rates}) {{ b[k] ~ dt(0, 1, 4) }}
+                        u ~ dpois(exp(sum(b))); v ~ dpois(u + 1); n <- u + v; y ~ dbin(0.5, n) }}"""
+    assert isinstance(strategy.running_totals(_analysis(text, {"y": 2})), Declined) != first
 
 
 @slow
@@ -181,8 +207,7 @@ def test_a_truncated_count_and_a_weighted_sum_are_declined(monkeypatch):
 
 @pytest.mark.parametrize(("start", "years", "favourite"), [(40, 12, True), (40, 4, False), (3, 12, False)])
 def test_it_goes_first_only_for_many_linked_counts_that_are_not_small(start, years, favourite):
-    graph = Checker(Case(SERIES, {k: np.asarray(x, float) for k, x in series(start, years).items()}, {})).fast
-    assert strategy.relaxed_counts(strategy.Analysis(graph)).favourite == favourite
+    assert strategy.relaxed_counts(_analysis(SERIES, series(start, years))).favourite == favourite
 
 
 @slow

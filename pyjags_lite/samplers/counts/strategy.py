@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from ...graph.nodes import Nodes, Role
@@ -10,9 +12,11 @@ from ...posterior.density import Posterior, unknowns_of, without
 from ...posterior.vector_effects import standardising_vectors
 from ..analysis import Analysis
 from ..exact.claims import exact_draws
+from ..gibbs import gibbs
 from ..plan import Candidate, Plan
 from ..single_site.sweep import SingleSite
 from ..update import Declined, Update
+from .families import FAMILIES
 from .relaxed import Relaxed
 from .structure import counts_among
 from .totals import SAFEGUARD_REASON, SAFEGUARD_SHARE
@@ -21,6 +25,8 @@ from .update import RelaxedCounts
 # In evaluations of the density for an effective draw.
 _BEST, _BEST_IF_SMALL = 600, 6000
 _ENOUGH = 3e4  # a short trial of single-site moves would seem to beat a slower rate, however badly they mix
+_ENOUGH_OF_TOTALS = 5000  # its rivals move most counts in the same way, so a faster score of theirs is mostly noise
+_MOST_SLICED = 3  # continuous unknowns; the counts pin so few more tightly than they pin each other
 _LEAST_LINKS = 8  # counts that follow from others; fewer are as well moved one at a time
 _LEAST_SIZE = 5  # of a typical observation; below it most counts lie at an end of their range, and few passages hold
 
@@ -53,6 +59,17 @@ def relaxed_counts(analysis: Analysis) -> Candidate | Declined:
         return Candidate(plan, _BEST_IF_SMALL * posterior.cost)
     linked = _links(plates, below) >= _LEAST_LINKS
     return Candidate(plan, _BEST * posterior.cost, favourite=linked, enough=linked * _ENOUGH * posterior.cost)
+
+
+def running_totals(analysis: Analysis) -> Candidate | Declined:
+    """Gibbs sampling goes first where it moves running totals and leaves little that a gradient could help."""
+    if not any(x.distribution.name in FAMILIES for x in analysis.open):
+        return Declined("no unknown is a count")
+    if len(unknowns_of(analysis.exact[1])) > _MOST_SLICED or analysis.asked("nuts"):
+        return Declined("many continuous unknowns have no exact draw")
+    if not analysis.moves_of_totals(analysis.left_by(*analysis.exact[0], analysis.summed_out)):
+        return Declined("no counts are seen through their sums")
+    return replace(gibbs(analysis), favourite=True, enough=_ENOUGH_OF_TOTALS * analysis.posterior.cost)
 
 
 def _links(plates: list[Nodes], below: np.ndarray) -> int:

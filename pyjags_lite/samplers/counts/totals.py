@@ -18,11 +18,12 @@ from ...native.builder import Value
 from ...native.driver import Driver, Fields
 from ...plates.steps import Stage, addresses_of
 from ...posterior.density import Posterior, inside, unknowns_of
-from ..single_site.sweep import GUIDED_WALK, SingleSite, Sweep
-from ..update import Mover, Update
+from ..single_site.sweep import GUIDED_WALK, SingleSite
+from ..update import Declined, Mover, Update
+from .abreast import AbreastWalk, abreast
 from .structure import Sum, sums_of
 
-SAFEGUARD_SHARE = 0.1  # of the iterations, in which counts also move one at a time as the model has them
+SAFEGUARD_SHARE = 0.05  # of the iterations, in which counts also move one at a time as the model has them
 SAFEGUARD_REASON = "some states lie beyond the other moves"
 
 
@@ -74,16 +75,13 @@ class MovingTotals(Update):
         self.exit = Kernel(self.totals.fuser.computing([self.totals.replaced]))
         self.sweep = SingleSite(self.totals, self.totals.coordinates, [], self.reason)
         self.sweep.methods[:] = GUIDED_WALK
+        self.abreast = abreast(self.totals, self.totals.coordinates)
 
     def mover(self) -> Mover:
-        return _Walk(self)
-
-
-class _Walk(Sweep):
-    def __init__(self, update: MovingTotals) -> None:
-        super().__init__(update.sweep)
-        cost = float(update.entry.cost + update.exit.cost)
-        self.call = _move(entry=update.entry.call, sweep=self.call, exit=update.exit.call, cost=cost)
+        walk = self.sweep.mover() if isinstance(self.abreast, Declined) else AbreastWalk(self.abreast)
+        cost = float(self.entry.cost + self.exit.cost)
+        walk.call = _move(entry=self.entry.call, sweep=walk.call, exit=self.exit.call, cost=cost)
+        return walk
 
 
 @Driver

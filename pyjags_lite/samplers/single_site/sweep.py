@@ -101,17 +101,32 @@ def _random_walk(s: Sweep, move: Value, tuning: Value) -> None:
         s.width[move] = smaller(larger(width, 1e-100), 1e100)
 
 
+def guided_step(width: Value) -> Value:
+    """Staged: a count keeps going one way until a step is rejected (Gustafson 1998). Its width's sign is that way."""
+    return select(width < 0.0, -1.0, 1.0) * (intrinsic("floor", abs(width) * uniform()) + 1.0)
+
+
+def guided_width(width: Value, accepted: Value, tuning: Value, sweeps: Value) -> Value:
+    """Staged: the width after a step."""
+    size = Variable(abs(width))
+    with when(tuning != 0):
+        surplus = (select(accepted, 1.0, 0.0) - _GUIDED_ACCEPTANCE) / intrinsic("sqrt", 1.0 + sweeps)
+        size.value = smaller(larger(size.value * (1.0 + surplus), 0.5), 1e15)
+    return select(accepted, 1.0, -1.0) * select(width < 0.0, -size.value, size.value)
+
+
+def shuffle_ways(widths: np.ndarray, guided: np.ndarray, rng: np.random.Generator) -> None:
+    """A guided walk keeps the posterior only if it is as likely to be going either way."""
+    if len(guided):
+        widths[guided] *= rng.choice([-1.0, 1.0], len(guided))
+
+
 def _guided_walk(s: Sweep, move: Value, tuning: Value) -> None:
-    """A count keeps going one way until a step is rejected (Gustafson 1998). The sign of its width is that way."""
-    now, width = score_at(s.walker, move, 0.0), Variable(abs(s.width[move]))
-    way = select(s.width[move] < 0.0, -1.0, 1.0)
-    accepted = accepts(score_at(s.walker, move, way * (intrinsic("floor", width.value * uniform()) + 1.0)) - now)
+    now = score_at(s.walker, move, 0.0)
+    accepted = accepts(score_at(s.walker, move, guided_step(s.width[move])) - now)
     with when(~accepted):
         put_back(s.walker, move)
-    with when(tuning != 0):
-        surplus = (select(accepted, 1.0, 0.0) - _GUIDED_ACCEPTANCE) / intrinsic("sqrt", 1.0 + s.tuned[0])
-        width.value = smaller(larger(width.value * (1.0 + surplus), 0.5), 1e15)
-    s.width[move] = select(accepted, way, -way) * width.value
+    s.width[move] = guided_width(s.width[move], accepted, tuning, s.tuned[0])
 
 
 @cache
@@ -191,5 +206,4 @@ class Sweep(Mover):
         super().__init__(_sweep(frozenset(self.methods.tolist()))(self), width=self.width, tuned=self.tuned, **counts)
 
     def enter(self, state: np.ndarray, rng: np.random.Generator) -> None:
-        if len(guided := np.flatnonzero(self.methods == GUIDED_WALK)):
-            self.width[guided] *= rng.choice([-1.0, 1.0], len(guided))
+        shuffle_ways(self.width, np.flatnonzero(self.methods == GUIDED_WALK), rng)
