@@ -114,7 +114,8 @@ class Contest:
 
     def _allowance(self, plan: int) -> float:
         rival = np.delete(self._rates, plan).max(initial=-math.inf)
-        first = max(self._first_allowance, MIN_ESS * self._candidates[plan].enough)
+        stuck = self._rates[plan] == 0
+        first = max(self._first_allowance, 0.0 if stuck else MIN_ESS * self._candidates[plan].enough)
         whole_run = first if rival == -math.inf else MIN_ESS / rival if rival > 0 else math.inf
         return max(options.LEAST_ALLOWANCE, whole_run)
 

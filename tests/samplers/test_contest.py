@@ -57,6 +57,11 @@ def test_a_costly_plan_that_expects_no_rival_finishes_tuning_and_is_scored_again
         assert contest.plan == next_plan
 
 
+def test_a_plan_that_expects_no_rival_gives_way_at_once_if_it_stands_still():
+    assert winner(stuck := plan(0.0, cycles=1e7, window=50, enough=1e9), plan(1e-5)) == (1, 0)
+    assert stuck.spent <= 2 * 50 * 1e7
+
+
 def test_an_unsound_plan_loses_however_quick():
     assert winner(plan(1.0, sound=False), plan(1e-9)) == (1, 0)
 

@@ -178,6 +178,15 @@ def test_scales_that_may_be_near_zero_mix_and_need_no_rival():
     assert ess(model.sample(2000, ["b", "s"]).run.draws.values).min() > 250
 
 
+def test_a_start_from_which_newton_steps_overshoot_is_left():
+    text = """model { s ~ dunif(0, 9); r ~ dunif(0.8, 1); v[1] ~ dnorm(0, 1); u[1] <- v[1]
+        for (t in 2:200) { v[t] ~ dnorm(v[t - 1] / 2, 1); u[t] <- r * u[t - 1] + s * v[t] }
+        for (t in 1:200) { y[t] ~ dpois(exp(u[t])) } }"""
+    model = Model(text, {"y": np.random.default_rng(1).poisson(1, 200)}, {"s": 6.0}, n_chains=1, seed=1)
+    model.update(20)
+    assert FIELD in model.samplers["v"] and model.sample(10, ["s"]).mean["s"] < 0.5
+
+
 def test_a_map_with_kinks_follows_its_scale():
     text = """model { b ~ dflat(); t ~ dgamma(0.5, 0.0005); v[1:n] ~ car.l1(adj[], w[], num[], t)
         for (i in 1:n) { y[i] ~ dpois(exp(b + v[i])) } }"""

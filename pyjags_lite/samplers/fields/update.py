@@ -37,7 +37,7 @@ from .whitening import Layout, Whitening, pull_back
 _MOST_KICKS = 40  # in a trajectory
 _FITTED_DRAWS = 60  # that give the predictors' centres and spreads
 _FIRST_SPREAD = 0.01
-_NEWTON_STEPS, _CLIMBS = 50, 12
+_NEWTON_STEPS, _MOST_HALVINGS, _CLIMBS = 50, 30, 12
 
 
 class FieldUpdate(Update):
@@ -182,23 +182,33 @@ class FieldMover(Mover):
         state[self._cells] = self._expansion
         self.whitening.expand(state)
 
+    def _laplace(self, state: np.ndarray) -> float:
+        """Laplace's log marginal density of the scales, after a Newton step from the origin, halved while that helps.
+
+        It leaves the field there. A whole step can overshoot wildly, as where the surrogate cuts a recursion short.
+        """
+        best = self.marginal(state)
+        origin, field = self.whitening.origin, state[self.field]
+        for _ in range(_MOST_HALVINGS):
+            state[self.field] = (origin + field) / 2
+            if (height := self.now.proposed + self.density(state, None, VALUE)) <= best > -math.inf:
+                break
+            best, field = height, state[self.field]
+        state[self.field] = field
+        return float(best)
+
     def _find_mode(self, state: np.ndarray) -> None:
-        """Move the field to its mode at the present scales, by Newton's method with halved steps."""
+        """Move the field to its mode at the present scales, by Newton's method."""
         self.whitening.z[:], self._spreads[:] = 0.0, _FIRST_SPREAD
         self.walker.unconstrain(state)
         height = self.density(state, None, VALUE)
         for _ in range(_NEWTON_STEPS):
             self._surrogate.centring.call(state)
-            self._centres[:], start = state[self._surrogate.centres], state[self.field]
-            self.whitening.origin[:] = start
+            self._centres[:], self.whitening.origin[:] = state[self._surrogate.centres], state[self.field]
             self._expand(state)
-            self.marginal(trial := state.copy())
-            change = trial[self.field] - start
-            for halvings in range(30):
-                trial[self.field] = start + change / 2**halvings
-                if 0 < (gain := self.density(trial, None, VALUE) - height) < math.inf:
-                    state[self.field], height = trial[self.field], height + gain
-                    break
+            gain = self._laplace(trial := state.copy()) - self.now.proposed - height
+            if 0 < gain < math.inf:
+                state[self.field], height = trial[self.field], height + gain
             if not 0.1 < gain < math.inf:
                 return
 
@@ -208,12 +218,12 @@ class FieldMover(Mover):
         for _ in range(_CLIMBS):
             self._find_mode(state)
             walker.position[:] = state[walker.free]
-            walker.progress.log_density = start = height = self.marginal(trial := state.copy())
-            for move in np.diag(walker.centre(self.marginal, trial)):
+            walker.progress.log_density = start = height = self._laplace(trial := state.copy())
+            for move in np.diag(walker.centre(self._laplace, trial)):
                 for sign in (1.0, -1.0):
                     for stretch in 2.0 ** np.arange(8):
                         trial[walker.free] = state[walker.free] + np.clip(sign * stretch * move, -reach, reach)
-                        if not height + 0.3 < (there := self.marginal(trial)) < math.inf:
+                        if not height + 0.3 < (there := self._laplace(trial)) < math.inf:
                             break
                         state[:], height = trial, there
             if not height > start + 2.0:
