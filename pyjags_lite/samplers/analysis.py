@@ -146,7 +146,7 @@ class Analysis:
         if self.scores:
             return None  # flips of whole factors serve instead
         if isinstance(self.individuals, Individuals) and self.individuals.sums.first:
-            return None  # summing out every animal's label would take longer than the run
+            return None  # it would have to sum out what the plan only proposes, at more cost than the run
         left_out = self.summed_out or self.effects
         plates = without(self.smooth, self.space.marks(*(x.addresses for x in [left_out] if x)))
         left = self.left_by(left_out) & ~self.space.marks(unknowns_of(plates))

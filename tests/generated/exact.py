@@ -28,6 +28,7 @@ from pyjags_lite.samplers.counts.totals import MovingTotals
 from pyjags_lite.samplers.counts.update import RelaxedCounts
 from pyjags_lite.samplers.dense.precisions import Interweaving
 from pyjags_lite.samplers.dense.update import DenseField
+from pyjags_lite.samplers.discrete.batches import BatchProposals
 from pyjags_lite.samplers.discrete.joint_enumeration import Table
 from pyjags_lite.samplers.discrete.labels import LabelProposals
 from pyjags_lite.samplers.discrete.marginalise import SummedOut
@@ -50,7 +51,7 @@ from pyjags_lite.syntax import parse
 
 from .counts import check_relaxed_counts, check_totals
 from .exact_dense import check_dense_field, check_factor_moves, check_interweaving, check_scores, normal_integral
-from .exact_individuals import check_individuals
+from .exact_individuals import check_batches, check_individuals
 from .fields import check_field
 from .pointwise import check_pointwise
 from .reference import Reference
@@ -493,7 +494,7 @@ class Checker:
                   RelaxedCounts: partial(check_relaxed_counts, self), MovingTotals: partial(check_totals, self),
                   Table: self.check_redraw, Collapsed: self.check_collapsed,
                   FieldUpdate: lambda update: check_field(self, update),
-                  IndividualUpdate: partial(check_individuals, self),
+                  IndividualUpdate: partial(check_individuals, self), BatchProposals: partial(check_batches, self),
                   LabelProposals: self.check_label_proposals, Prediction: self.check_prediction,
                   HMCUpdate: self.check_joint, ConjugateEffects: lambda update: self._drawn(update, self.rng),
                   SingleSite: lambda update: self.check_baseline(update, self.fast)}  # fmt: skip

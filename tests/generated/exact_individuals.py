@@ -23,3 +23,20 @@ def check_individuals(checker, update):
         np.testing.assert_allclose(after[piece] - before[piece], alone - total, 1e-7, 1e-8, err_msg="a piece's gain")
         np.testing.assert_allclose(gradient[own], own_gradient[own], 1e-7, 1e-8, err_msg="a piece's gradient")
     checker.done[update.method] += 1
+
+
+def check_batches(checker, update):
+    """A batch's gain is its change in the density, less its change in the untied one, which no other batch affects."""
+    untied, correction, propose = update.untied.posterior.kernel.call, update.correction.call, update.untied.kernel.call
+    for batch in np.unique(update.batch):
+        here, there = checker.fresh(checker.truth), checker.fresh(checker.truth)
+        propose(there, checker.rng)
+        own, changes = update.addresses[update.batch == batch], []
+        for others in (here, there):
+            ends = [others.copy(), others.copy()]
+            ends[0][own], ends[1][own] = here[own], there[own]
+            changes.append(untied(ends[1]) - untied(ends[0]))
+            if np.isfinite(expected := checker.density(ends[1]) - checker.density(ends[0]) - changes[-1]):
+                np.testing.assert_allclose(correction(ends[1]) - correction(ends[0]), expected, 1e-7, 1e-8)
+                checker.done[update.method] += 1
+        np.testing.assert_allclose(*changes, 1e-7, 1e-8, err_msg="batches that are not independent")

@@ -3,15 +3,17 @@
 import numpy as np
 import pytest
 from generated.exact import Checker, methods
-from generated.exact_individuals import check_individuals
+from generated.exact_individuals import check_batches, check_individuals
 from generated.models import written_case
 from samplers.geweke import LIMIT, in_succession, with_idle_children
 from samplers.test_invariance import insist_on
+from samplers.test_summing import short_sums_are_totals  # noqa: F401
 
 from pyjags_lite import Model, jags
 from pyjags_lite.native.driver import Driver
 from pyjags_lite.samplers import options, strategies
 from pyjags_lite.samplers.analysis import Analysis
+from pyjags_lite.samplers.discrete import batches, choices
 from pyjags_lite.samplers.individuals import metric, moves
 from pyjags_lite.samplers.individuals.update import IndividualUpdate
 from pyjags_lite.samplers.update import Declined
@@ -108,6 +110,50 @@ def test_moves_that_are_accepted_too_readily_are_caught(few_animals, monkeypatch
     monkeypatch.setattr(moves, "accepts", lambda gain: right(0.3 * gain))
     monkeypatch.setattr(moves, "_glide", Driver(moves._glide._body))
     assert _geweke(monkeypatch) > LIMIT
+
+
+RECRUITS = """f ~ dbeta(2, 2); g ~ dunif(0, 1); for (i in 1:4) { z[i, 1] ~ dbern(f)
+    z[i, 2] ~ dbern(0.7 * z[i, 1] + (1 - z[i, 1]) * g * (0.1 + sum(z[, 1])) / 4.1) }
+    for (i in 1:4) { zeal[i] ~ dunif(0, 1); zoo[i] ~ dnorm(z[i, 2] * zeal[i], 1) }"""
+
+
+@pytest.mark.usefixtures("short_sums_are_totals", "few_animals")
+def test_batches_are_accepted_on_all_that_their_proposal_lacks():
+    checker = Checker(written_case(RECRUITS.replace("zoo", "y"), {}))
+    update = strategies.individuals(Analysis(checker.fast)).plan.updates[0]
+    assert np.bincount(update.batch).tolist() == [2] * 4
+    check_batches(checker, update)
+    assert checker.done[update.method] == 8
+
+
+@pytest.mark.usefixtures("short_sums_are_totals", "few_animals")
+def test_a_total_that_is_only_observed_gets_no_batches():
+    body = "f ~ dbeta(2, 2); for (i in 1:4) { z[i] ~ dbern(f); e[i] ~ dnorm(0, 1); y[i] ~ dpois(exp(z[i] * e[i])) }"
+    analysis = Analysis(Checker(written_case(body + "; y[5] ~ dnorm(sum(z), 1)", {})).fast)
+    assert isinstance(analysis.sums.in_batches, Declined)
+
+
+def _geweke_in_batches(monkeypatch):
+    insist_on(monkeypatch, "individuals")
+    monkeypatch.setattr(choices, "_MOVED_ALONE", 0)
+    leaves, sampler = [f"zoo[{i + 1}]" for i in range(4)], {"zoo": "baseline"}
+    assert batches.BatchProposals.method in methods(*with_idle_children(RECRUITS, {}, leaves), sampler)["z"]
+    return in_succession(RECRUITS, {}, leaves, sampler, draws=8000)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("short_sums_are_totals", "few_animals")
+def test_batches_keep_the_joint_distribution(monkeypatch):
+    assert _geweke_in_batches(monkeypatch) < LIMIT
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("short_sums_are_totals", "few_animals")
+def test_batches_that_are_always_accepted_are_caught(monkeypatch):
+    right = batches.accepts
+    monkeypatch.setattr(batches, "accepts", lambda gain: right(0.0 * gain))
+    monkeypatch.setattr(batches, "_redraw", Driver(batches._redraw._body))
+    assert _geweke_in_batches(monkeypatch) > LIMIT
 
 
 REMOVALS = """model { p ~ dunif(0.7, 1); for (j in 1:40) { cell[j] <- p * (1 - p)^(j - 1) }

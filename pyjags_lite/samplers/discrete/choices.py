@@ -11,13 +11,17 @@ import numpy as np
 from ...expr import load, require
 from ...graph.nodes import Nodes
 from ...plates.steps import Stage
+from ...posterior.constraints import equations
 from ...posterior.density import Posterior, unknowns_of
+from ..single_site.sweep import SingleSite
 from ..update import Declined, Update
+from .batches import BatchProposals
 from .labels import MANY_VALUES, LabelProposals
 from .marginalise import MOST_VALUES, MOST_WINDOW, SummedOut, value_counts
 from .totals import Untied
 
 _LABEL_ROUNDS = 5  # of proposals in an iteration; each costs about one gradient
+_MOVED_ALONE = 16  # tied nodes an iteration, on average, which costs about as much as the batches do
 _FEWEST_WORTH_A_PLAN = 8  # discrete unknowns; fewer are as well moved one at a time
 
 
@@ -62,6 +66,18 @@ class Choices:
             return Declined("too few discrete unknowns could be summed out over a window")
         within = Stage.summing(len(addresses), require(load(addresses) <= summed.highest))
         return Sums(summed, [within, *untied.left_aside], [untied.prediction] if untied.prediction else [])
+
+    @cached_property
+    def in_batches(self) -> Sums | Declined:
+        """Sums out nothing, and redraws the animals that totals tie together in batches."""
+        if isinstance(untied := self.over_windows(1), Declined):
+            return untied
+        if not untied.summed or not untied.first:
+            return Declined("no total is a parent of the hidden states")
+        posterior, addresses = self._posterior, untied.summed.addresses
+        reason, share = "some states may lie beyond the proposals", min(0.1, _MOVED_ALONE / len(addresses))
+        alone = SingleSite(posterior, addresses, equations(posterior), reason, share=share)
+        return Sums(None, first=[BatchProposals(posterior, untied.summed, untied.left_aside), *untied.first, alone])
 
     @cached_property
     def given_labels(self) -> Sums | Declined:

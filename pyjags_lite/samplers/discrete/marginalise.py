@@ -89,6 +89,13 @@ class SummedOut(Marginalised):
             large = np.log(counts[factor.addresses]).sum(axis=0) > math.log(MOST_TABLE)
             unfit[read[knotted | large]] = True
 
+    @property
+    def pieces(self) -> np.ndarray:
+        """For each of the `addresses`, a label that it shares with the nodes to which it is linked."""
+        labels = np.zeros(self.posterior.space.size, dtype=np.int64)
+        labels[self._buckets.addresses] = self._buckets.piece
+        return labels[self.addresses]
+
     @cached_property
     def _sum_product(self) -> SumProduct | None:
         fuser = self.posterior.fuser

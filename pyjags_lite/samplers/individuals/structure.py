@@ -35,6 +35,8 @@ def individuals_in(posterior: Posterior, smooth: list[Nodes], choices: Choices) 
     if isinstance(sums := choices.given_labels, Declined):
         if (value_counts(posterior.space, choices.discrete) > MOST_VALUES).any():
             return Declined("some hidden counts are open-ended, and move best with all the effects")
+        sums = choices.in_batches
+    if isinstance(sums, Declined):
         sums = Sums(choices.exact)
     effects = _separable(posterior, local, sums.summed.addresses if sums.summed else choices.discrete[:0])
     above = [x for x in smooth if x not in effects]
