@@ -62,6 +62,7 @@ nav:
       - limits.md
   - Inside:
       - samplers.md
+      - hidden-states.md
       - counts.md
       - performance.md
       - evidence.md
