@@ -17,6 +17,8 @@ from ..update import accepts
 
 _KNOTS, _LANES, _STEPS = 192, 8, 16
 _DEPTH = 10.0  # below the highest log density, beyond which points are too improbable to describe
+# Powers of the density, while warm-up explores and afterwards. A stand-in that is too narrow leaves the chain stuck.
+_FLATTENING = (0.4, 0.8)
 _MOST_DOUBT = 7.0  # how far the stand-in may fall below the mixture, which keeps every tail within reach
 
 
@@ -42,7 +44,7 @@ class Surrogate:
         self.arrays = {name: getattr(self, name) for name in ("whitening", "knots", "weights")}
         self.arrays["limits"] = self.limits.cells
 
-    def fit(self, draws: np.ndarray, points: np.ndarray, heights: np.ndarray) -> bool:
+    def fit(self, draws: np.ndarray, points: np.ndarray, heights: np.ndarray, final: bool) -> bool:
         """Fit the mixture to a chain's draws, and the spline to log densities at points. False if they are too few."""
         if not self.mixture.fit(draws):
             return False
@@ -51,6 +53,7 @@ class Surrogate:
         if near.sum() < 4 * (self.size + 1) ** 2:
             return True
         points, heights, inverse = points[near], heights[near], np.linalg.inv(np.linalg.cholesky(_covariance(draws)))
+        heights = _FLATTENING[final] * heights
         self.whitening[:] = np.column_stack([inverse, -inverse @ draws.mean(axis=0)])
         white = points @ inverse.T + self.whitening[:, -1]
         chosen = _spread_out(white, int(np.argmax(heights)))

@@ -104,7 +104,7 @@ class FieldMover(Mover):
         points = tried[len(tried) // 4 * (len(tried) < _KEPT_POINTS) :, :size]
         # The heights of the first windows rest on an expansion about a point far from here.
         tried = tried[sum(options.FIELD_WINDOWS[:2]) * (len(tried) < _KEPT_POINTS) :]
-        if self.surrogate.fit(points, tried[:, size:-1], tried[:, -1]):
+        if self.surrogate.fit(points, tried[:, size:-1], tried[:, -1], final=not self.window):
             rate = (now.accepted + 1) / (now.proposed + 4)
             now.independent_share, now.proposed, now.accepted = np.clip(3 * rate, 0.3, 0.9), 0, 0
         elif tuning:
