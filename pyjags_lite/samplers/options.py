@@ -68,4 +68,4 @@ SLICE_SHARE = 0.6  # of a field's scales, that get a slice move in an iteration 
 # Dense normal fields.
 UNRIVALLED_FIELD = 40  # elements, from which a gradient through the matrix costs too much to be worth a trial
 MOST_ABOVE_FIELD = 10  # coordinates that are proposed together, each time with new factorisations
-FIELD_WINDOWS = (20, 30, 50, 80, 120)  # iterations, each ending in a new expansion and a new mixture
+FIELD_WINDOWS = (20, 20, 20, 30, 30, 30, 30, 40, 40, 40)  # iterations, each ending in a new expansion and surrogate

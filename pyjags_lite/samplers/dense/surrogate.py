@@ -15,10 +15,12 @@ from ...native.external import uniform
 from ..collapsed import mixture
 from ..update import accepts
 
-_KNOTS, _LANES, _STEPS = 192, 8, 16
+_KNOTS, _LANES = 192, 8
+_STEPS, _COST_SHARE = (24, 200), 0.1  # the short chain takes as many steps as cost this share of one true density
 _DEPTH = 10.0  # below the highest log density, beyond which points are too improbable to describe
 # Powers of the density, while warm-up explores and afterwards. A stand-in that is too narrow leaves the chain stuck.
-_FLATTENING = (0.4, 0.8)
+_FLATTENING = (0.4, 0.7)
+_MOST_DRAWS, _REACH = 100, 4.0  # the mixture is fitted to so many draws, and to the knots this near the top
 _MOST_DOUBT = 7.0  # how far the stand-in may fall below the mixture, which keeps every tail within reach
 
 
@@ -32,7 +34,7 @@ class Limits(Record):
 class Surrogate:
     """A cubic radial spline with a linear trend, in coordinates that whiten the points. `fit` rewrites the `arrays`."""
 
-    def __init__(self, proposals: mixture.Mixture) -> None:
+    def __init__(self, proposals: mixture.Mixture, true_cost: float) -> None:
         self.mixture, self.limits = proposals, Limits()
         self.size = size = proposals.dimensions
         self.whitening: Floats = np.zeros((size, size + 1))  # with the shift in its last column
@@ -40,7 +42,9 @@ class Surrogate:
         self.weights: Floats = np.zeros(_KNOTS + size + 2)  # then the trend's slopes, its constant, and its curvature
         self.white: Floats = np.zeros(size)
         self.trial: Floats = np.zeros(size)
-        self.cost = (_STEPS + 1) * (500.0 + 60.0 * size + _KNOTS * (1.0 + 0.2 * size))
+        each = 500.0 + 60.0 * size + _KNOTS * (1.0 + 0.2 * size)
+        self.steps = int(np.clip(_COST_SHARE * true_cost / each, *_STEPS))
+        self.cost = (self.steps + 1) * each
         self.arrays = {name: getattr(self, name) for name in ("whitening", "knots", "weights")}
         self.arrays["limits"] = self.limits.cells
 
@@ -50,7 +54,7 @@ class Surrogate:
             return False
         self.limits.cells[:], finite = 0.0, np.isfinite(heights)
         near = finite & (heights > heights[finite].max(initial=-np.inf) - _DEPTH - self.size)
-        if near.sum() < 4 * (self.size + 1) ** 2:
+        if near.sum() < 2 * (self.size + 1) ** 2:
             return True
         points, heights, inverse = points[near], heights[near], np.linalg.inv(np.linalg.cholesky(_covariance(draws)))
         heights = _FLATTENING[final] * heights
@@ -64,6 +68,9 @@ class Surrogate:
         weights = np.linalg.solve(system, np.append(heights[chosen], np.zeros(self.size + 2)))
         self.knots[:], self.weights[:] = 0.0, 0.0
         self.knots[:, :count], self.weights[:count], self.weights[_KNOTS:] = knots.T, weights[:count], weights[count:]
+        # The knots cover ridges and tails evenly, where a short chain has not been.
+        high = points[chosen][heights[chosen] > heights.max() - _REACH]
+        self.mixture.fit(np.vstack([draws[:: 1 + len(draws) // _MOST_DRAWS], high]))
         excess = heights - mixture.log_densities(self.mixture, points)
         self.limits.least, self.limits.most = np.median(excess) - _MOST_DOUBT, excess.max()
         return True
@@ -108,7 +115,7 @@ def explore(s: Surrogate, point: Array) -> Value:
     """Staged: move a point by steps that are reversible under the stand-in. Returns how far its log density fell."""
     base, excess = map(Variable, _excess(s, point))
     before = base.value + excess.value
-    with loop(_STEPS):
+    with loop(s.steps):
         independent = uniform() < 0.7
         with when(independent):
             mixture.draw(s.mixture, s.trial)

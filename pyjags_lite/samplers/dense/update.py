@@ -27,6 +27,7 @@ from .laplace import Laplace
 
 _KEPT_POINTS = 2000
 _QUARTER_TURN = 0.5 * math.pi  # which takes a standard normal to an independent draw
+_FINAL_FITS = 3  # of the surrogate as it will be used, so that its false peaks are found and mended
 _MOST_STEPS, _NEWTON_STEPS = 50, 30
 
 
@@ -68,7 +69,7 @@ class FieldMover(Mover):
         self.walker, self.laplace, self.progress = Walker(field.coordinates), Laplace(field), Progress()
         self.free, self.position, self.mixture = self.walker.free, self.walker.position, self.walker.mixture
         self.unknowns: Integers = update.addresses
-        self.surrogate = surrogate.Surrogate(self.mixture)
+        self.surrogate = surrogate.Surrogate(self.mixture, self.laplace.preparation_cost)
         self.points: Floats = np.zeros((_KEPT_POINTS, 2 * len(self.free) + 1))  # a draw, a proposal, and its height
         self.backup: Floats = np.zeros(len(self.unknowns))
         self.start: Floats = np.zeros(field.size)
@@ -104,7 +105,8 @@ class FieldMover(Mover):
         points = tried[len(tried) // 4 * (len(tried) < _KEPT_POINTS) :, :size]
         # The heights of the first windows rest on an expansion about a point far from here.
         tried = tried[sum(options.FIELD_WINDOWS[:2]) * (len(tried) < _KEPT_POINTS) :]
-        if self.surrogate.fit(points, tried[:, size:-1], tried[:, -1], final=not self.window):
+        final = int(now.windows) > len(options.FIELD_WINDOWS) - _FINAL_FITS
+        if self.surrogate.fit(points, tried[:, size:-1], tried[:, -1], final):
             rate = (now.accepted + 1) / (now.proposed + 4)
             now.independent_share, now.proposed, now.accepted = np.clip(3 * rate, 0.3, 0.9), 0, 0
         elif tuning:
