@@ -71,7 +71,10 @@ def check_dense_field(checker, update):
     np.testing.assert_allclose(values(start), checker.truth[moved], 1e-7, 1e-9, err_msg="inverse map")
     for size in (0.05, 0.4):
         point = start + size * checker.rng.normal(size=len(start))
+        point[:count] = np.minimum(point[:count], field.transform.ceiling - 0.01)
         np.testing.assert_allclose(claimed(point) - claimed(start), written(point) - written(start), 1e-5, 1e-5)
+    for k in np.flatnonzero(np.isfinite(field.transform.ceiling)):
+        assert not claimed(np.where(np.arange(len(point)) == k, field.transform.ceiling[k] + 0.01, point)) > -np.inf
     expected = _slopes(claimed, point, 1e-5)[count:]
     claimed(point)
     np.testing.assert_allclose(laplace.slope, expected, 1e-4, 1e-4, err_msg="gradient")

@@ -12,6 +12,7 @@ from pyjags_lite import Model, jags, load
 from pyjags_lite.graph import normals
 from pyjags_lite.samplers import options
 from pyjags_lite.samplers.dense import surrogate
+from pyjags_lite.samplers.dense.peak import peak
 
 N = normals.LEAST_DENSE
 PLACES = np.random.default_rng(0).uniform(0, 5, N)
@@ -150,3 +151,17 @@ def test_a_gaussian_process_matches_quadrature_and_carries_on_exactly(tmp_path):
     assert fit.converged and abs(draws.mean() - weights @ grid / weights.sum()) < 4 * draws.std() / 20
     fit.save(tmp_path / "fit")
     np.testing.assert_array_equal(load(tmp_path / "fit").update(20).sims.array, fit.update(20).sims.array)
+
+
+def test_a_peak_is_found_inside_its_ceiling():
+    precision, top = np.array([[400.0, 396], [396, 400]]), np.array([1.0, -2.0])
+
+    def height(x):
+        return -0.5 * (x - top) @ precision @ (x - top)
+
+    arguments = np.ones(2, dtype=bool), lambda _: None
+    point, covariance = peak(height, np.array([-4.0, 3.0]), np.ones(2), np.full(2, np.inf), *arguments)
+    assert height(point) > -0.2
+    np.testing.assert_allclose(covariance, np.linalg.inv(precision + 0.25 * np.eye(2)), rtol=1e-4)
+    point, _ = peak(height, np.array([-4.0, 3.0]), np.ones(2), np.array([0.5, np.inf]), *arguments)
+    assert 0 < point[0] < 0.5 and abs(point.sum() - top.sum()) < 0.1

@@ -16,6 +16,7 @@ from ...plates.steps import Output, Stage
 from ...posterior.coordinates import Coordinates
 from ...posterior.dense_normals import DenseNormal
 from ...posterior.density import Posterior, unknowns_of
+from ...posterior.log_coordinates import LogTransform
 from .factor import Matrix
 from .integrated import IntegratedField
 
@@ -40,8 +41,12 @@ class Field:
         self.size = len(block)
 
     @cached_property
+    def transform(self) -> LogTransform:
+        return LogTransform(self.posterior, self._plates, np.setdiff1d(self.posterior.unknowns, self.above))
+
+    @cached_property
     def coordinates(self) -> Coordinates:
-        return Coordinates(self.posterior, self._plates, np.setdiff1d(self.posterior.unknowns, self.above))
+        return Coordinates(self.posterior, self._plates, self.block, self.transform)
 
     @cached_property
     def jacobian(self) -> Kernel:

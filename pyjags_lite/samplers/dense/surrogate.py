@@ -17,6 +17,7 @@ from ..update import accepts
 
 _KNOTS, _LANES = 192, 8
 _STEPS, _COST_SHARE = (24, 200), 0.1  # the short chain takes as many steps as cost this share of one true density
+SEEDS, _SEEDED = 80, 400  # draws from a first guess, and the true draws that make them needless
 _DEPTH = 10.0  # below the highest log density, beyond which points are too improbable to describe
 # Powers of the density, while warm-up explores and afterwards. A stand-in that is too narrow leaves the chain stuck.
 _FLATTENING = (0.4, 0.7)
@@ -34,22 +35,29 @@ class Limits(Record):
 class Surrogate:
     """A cubic radial spline with a linear trend, in coordinates that whiten the points. `fit` rewrites the `arrays`."""
 
-    def __init__(self, proposals: mixture.Mixture, true_cost: float) -> None:
-        self.mixture, self.limits = proposals, Limits()
+    def __init__(self, proposals: mixture.Mixture, ceiling: Floats, true_cost: float) -> None:
+        self.mixture, self.ceiling, self.limits = proposals, ceiling, Limits()
         self.size = size = proposals.dimensions
         self.whitening: Floats = np.zeros((size, size + 1))  # with the shift in its last column
         self.knots: Floats = np.zeros((size, _KNOTS))
         self.weights: Floats = np.zeros(_KNOTS + size + 2)  # then the trend's slopes, its constant, and its curvature
+        self.seeds = np.full((SEEDS, size), np.nan)
         self.white: Floats = np.zeros(size)
         self.trial: Floats = np.zeros(size)
         each = 500.0 + 60.0 * size + _KNOTS * (1.0 + 0.2 * size)
         self.steps = int(np.clip(_COST_SHARE * true_cost / each, *_STEPS))
         self.cost = (self.steps + 1) * each
-        self.arrays = {name: getattr(self, name) for name in ("whitening", "knots", "weights")}
+        self.arrays = {name: getattr(self, name) for name in ("whitening", "knots", "weights", "seeds")}
         self.arrays["limits"] = self.limits.cells
+
+    def start_from(self, seeds: np.ndarray) -> None:
+        """Take draws from a first guess at the density. They keep early fits from shrinking onto a slow chain."""
+        self.seeds[:] = seeds
+        self.mixture.fit(seeds)
 
     def fit(self, draws: np.ndarray, points: np.ndarray, heights: np.ndarray, final: bool) -> bool:
         """Fit the mixture to a chain's draws, and the spline to log densities at points. False if they are too few."""
+        draws = np.vstack([draws, self.seeds[np.isfinite(self.seeds[:, 0]) & (len(draws) < _SEEDED)]])
         if not self.mixture.fit(draws):
             return False
         self.limits.cells[:], finite = 0.0, np.isfinite(heights)
@@ -122,7 +130,10 @@ def explore(s: Surrogate, point: Array) -> Value:
         with when(~independent):
             mixture.walk(s.mixture, s.trial, point)
         new_base, new_excess = _excess(s, s.trial)
-        with when(accepts(new_excess - excess.value + select(independent, 0.0, new_base - base.value))):
+        inside = Variable(True)
+        with loop(s.size) as k:
+            inside.value &= s.trial[k] < s.ceiling[k]
+        with when(inside.value & accepts(new_excess - excess.value + select(independent, 0.0, new_base - base.value))):
             base.value, excess.value = new_base, new_excess
             with loop(s.size) as k:
                 point[k] = s.trial[k]

@@ -24,6 +24,7 @@ from ..update import Mover, Update, accepts
 from . import surrogate
 from .field import Field
 from .laplace import Laplace
+from .peak import peak
 
 _KEPT_POINTS = 2000
 _QUARTER_TURN = 0.5 * math.pi  # which takes a standard normal to an independent draw
@@ -69,7 +70,7 @@ class FieldMover(Mover):
         self.walker, self.laplace, self.progress = Walker(field.coordinates), Laplace(field), Progress()
         self.free, self.position, self.mixture = self.walker.free, self.walker.position, self.walker.mixture
         self.unknowns: Integers = update.addresses
-        self.surrogate = surrogate.Surrogate(self.mixture, self.laplace.preparation_cost)
+        self.surrogate = surrogate.Surrogate(self.mixture, field.transform.ceiling, self.laplace.preparation_cost)
         self.points: Floats = np.zeros((_KEPT_POINTS, 2 * len(self.free) + 1))  # a draw, a proposal, and its height
         self.backup: Floats = np.zeros(len(self.unknowns))
         self.start: Floats = np.zeros(field.size)
@@ -94,8 +95,29 @@ class FieldMover(Mover):
         if not self.progress.windows:
             self.walker.unconstrain(state)
             self._expand(state, state[self.free], rng)
-            self._centre(state.copy())
+            self._climb(state, rng)
         self.locate(state)
+
+    def _climb(self, state: np.ndarray, rng: np.random.Generator) -> None:
+        """Go to the peak of Laplace's marginal, and propose from its curvature. A walk would take hundreds of steps."""
+        laplace, trial, widths = self.laplace, state.copy(), self._centre(state.copy())
+
+        def marginal(point: np.ndarray) -> float:
+            trial[self.free] = point
+            normalising = laplace.prepare(trial, None, 0)
+            trial[laplace.block] = laplace.centres[: laplace.size]
+            return normalising + laplace.at_values(trial, None, 0, VALUE)
+
+        def arrive(point: np.ndarray) -> None:
+            marginal(point)
+            self._expand(trial, point, rng)
+
+        if found := peak(marginal, self.position.copy(), widths, self.surrogate.ceiling, self.walker.curved, arrive):
+            arrive(found[0])
+            if math.isfinite(self.progress.normalising + self.progress.log_density):
+                state[self.unknowns] = trial[self.unknowns]
+                self.surrogate.start_from(rng.multivariate_normal(*found, surrogate.SEEDS, check_valid="ignore"))
+                self.progress.independent_share = 0.7
 
     def learn(self, history: np.ndarray, state: np.ndarray, rng: np.random.Generator) -> None:
         now, tuning = self.progress, self.window
@@ -103,8 +125,6 @@ class FieldMover(Mover):
         # The first draws are still on their way to the typical set.
         tried, size = self.points[: int(now.points)], len(self.free)
         points = tried[len(tried) // 4 * (len(tried) < _KEPT_POINTS) :, :size]
-        # The heights of the first windows rest on an expansion about a point far from here.
-        tried = tried[sum(options.FIELD_WINDOWS[:2]) * (len(tried) < _KEPT_POINTS) :]
         final = int(now.windows) > len(options.FIELD_WINDOWS) - _FINAL_FITS
         if self.surrogate.fit(points, tried[:, size:-1], tried[:, -1], final):
             rate = (now.accepted + 1) / (now.proposed + 4)
@@ -138,12 +158,12 @@ class FieldMover(Mover):
             if laplace.evaluate(trial := state.copy(), None, side) > self.progress.log_density:
                 state[laplace.block] = trial[laplace.block]
 
-    def _centre(self, state: np.ndarray) -> None:
+    def _centre(self, state: np.ndarray) -> np.ndarray:
         """Propose around the position, as widely as suits the density with z held fixed."""
         self.locate(state)
         laplace, now = self.laplace, self.progress
         self.walker.progress.log_density, spare = now.normalising + now.log_density, 1 - int(now.side)
-        self.walker.centre(lambda x: laplace.prepare(x, None, spare) + laplace.evaluate(x, None, spare), state)
+        return self.walker.centre(lambda x: laplace.prepare(x, None, spare) + laplace.evaluate(x, None, spare), state)
 
 
 @Driver
