@@ -71,6 +71,8 @@ class Contest:
     def record(self, movers: Sequence[Mover], rate: float, iterations: float, cycles: float, tuning: bool) -> None:
         """Score a window, in which the movers may still have been `tuning`, and decide what runs next."""
         standing, scores, kernel = self.standings[self.plan], self.scores[self.plan], int(self.turn.kernel)
+        if self._candidates[0].enough:  # beside such a costly plan, a cheap one must not win by merely drifting
+            rate *= min(1.0, rate * cycles / options.TELLING_DRAWS)
         if tuning:
             scores[1:] = np.nan
         if standing.windows:

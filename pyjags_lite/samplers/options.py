@@ -13,6 +13,7 @@ LEAST_ALLOWANCE = 1e8  # cycles that any plan may spend on its turn, since nobod
 HEALTHY_WARM_UP = 2e4  # evaluations of the density; a first plan that needs more lets its rivals try
 COMPILING = 3e8  # cycles that it takes to compile a plan and try it, however small the model
 WELL_MIXED = 0.2  # effective draws an iteration; a plan with fewer may have worse trouble than its score shows
+TELLING_DRAWS = 10  # effective draws in a window; even a chain that only drifts seems to give a few
 MARGIN = 1.3  # a plan is compiled only if at its best it would be this much better than the leader
 
 # The length of an automatic warm-up, in iterations. It grows in steps until the contest is over.
@@ -59,7 +60,7 @@ SMALLEST_FIELD = 10  # elements; the joint update's dense metric serves fewer
 MANY_GROUPS = 2000  # independent effects, from which tuning a metric costs more than a whole run as a field
 MOST_SCALES = 14  # coordinates that move together with a field, since a proposal's t distribution has room for no more
 MOST_FACTORISING = 300  # multiplications in a factorisation, for each cycle of the density
-ENOUGH_PROPOSALS = 150  # for an effective draw; no other plan has been seen to gain much on a field that mixes so well
+ENOUGH_PROPOSALS = 250  # for an effective draw; no other plan has been seen to gain much on a field that mixes so well
 SCALE_WINDOWS = (30, 60, 120, 240, 400)  # iterations, each ending in new centres and new proposals
 DRAWS_A_SCALE = 90  # tuning ends with so many for each, since better proposals would not repay a further window
 FIELD_ACCEPTANCE = 0.85  # of trajectories; it is high because one more kick cuts their error severalfold

@@ -43,7 +43,7 @@ def test_a_plan_that_cannot_finish_tuning_gives_way_after_a_whole_run_of_its_riv
 
 @pytest.mark.parametrize(("enough", "tried"), [(2e5, False), (5e4, True)])
 def test_a_plan_that_is_quick_enough_needs_no_rival(enough, tried):
-    assert winner(plan(1e-5, enough=enough), rival := plan(1e-7)) == (0, 0)
+    assert winner(plan(1e-5, cycles=1e5, enough=enough), rival := plan(1e-7)) == (0, 0)
     assert bool(rival.spent) == tried
 
 
@@ -60,6 +60,14 @@ def test_a_costly_plan_that_expects_no_rival_finishes_tuning_and_is_scored_again
 def test_a_plan_that_expects_no_rival_gives_way_at_once_if_it_stands_still():
     assert winner(stuck := plan(0.0, cycles=1e7, window=50, enough=1e9), plan(1e-5)) == (1, 0)
     assert stuck.spent <= 2 * 50 * 1e7
+
+
+def test_a_cheap_plan_that_only_drifts_does_not_beat_a_costly_one_that_mixes():
+    contest = Contest([Candidate(None, enough=1.0), Candidate(None)], 1e3)
+    for number, draws, cycles in 2 * [(0, 13, 8e9)] + 2 * [(1, 3, 1.5e9)]:
+        contest.turn.plan = number
+        contest.record([plan(0.0)], draws / cycles, 200, cycles, tuning=False)
+    assert contest.decided and contest.plan == 0
 
 
 def test_an_unsound_plan_loses_however_quick():
