@@ -215,7 +215,8 @@ def test_very_many_groups_are_a_field_whose_costly_warm_up_is_short(monkeypatch)
     data = {"n": size, "y": rng.poisson(np.exp(rng.normal(2, 0.5, size)))}
     monkeypatch.setattr(resume, "NOTICEABLE", 1e8)
     fit = jags(text, data, ["b", "s"], seed=1, n_jobs=1, progress=False)
-    assert fit.converged and fit.run.n_burnin < 250
+    tuning = sum(options.SCALE_WINDOWS[:2]) + options.TRIAL  # two windows, and a second score if the first was poor
+    assert fit.converged and fit.run.n_burnin <= tuning + options.FIRST_WINDOW
     assert FIELD in fit.run.model.samplers["v"]
     assert fit.mean["s"] == pytest.approx(0.5, abs=0.03)
 
