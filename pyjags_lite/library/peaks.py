@@ -9,7 +9,7 @@ from ..expr.gamma import MODEST, NEAR, near_divergence
 from ..expr.primitives import refined
 from ..expr.transcendental import LOG_SQRT_2PI
 
-_HUGE_COUNT = 1e10  # below it a count's plain formula, which is far quicker, is good to 1e-4
+_HUGE_COUNT = 1e7  # below it a count's plain formula, which is far quicker, is good to 1e-7
 
 
 def is_spread_out(x: Expr) -> bool:

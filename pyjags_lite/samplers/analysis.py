@@ -98,7 +98,7 @@ class Analysis:
         """The largest plate of gamma, beta or Dirichlet effects that can be integrated out."""
         plates = sorted((x for x in self.smooth if x.reads and x.variable.size > 1), key=lambda x: -len(x.unknowns))
         found = (conjugate_effects(self.posterior, nodes) for nodes in plates)
-        return next((x for x in found if isinstance(x, ConjugateEffects)), None)
+        return next((x for x in found if isinstance(x, ConjugateEffects) and x.integrable), None)
 
     @cached_property
     def dense_normals(self) -> list[DenseNormal]:

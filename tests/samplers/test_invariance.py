@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from generated.exact import methods
 from samplers.geweke import LIMIT, copies, in_succession, side_by_side, with_idle_children
+from samplers.test_hard_posteriors import assert_mean
+from scipy.special import softmax
 
-from pyjags_lite import Model
+from pyjags_lite import Model, jags
 from pyjags_lite.posterior import coordinates, transforms
 from pyjags_lite.samplers import strategies
 from pyjags_lite.samplers.collapsed import mixture
@@ -214,6 +216,15 @@ EFFECTS = {
              ["y", "w"]),
     "Dirichlet": ("s ~ dgamma(6, 4); e[1:3] ~ ddirch(s * a); y ~ dcat(e)", ["y"]),
 }  # fmt: skip
+
+
+@pytest.mark.parametrize("index", ["i", "k[i]"])
+def test_a_node_in_one_array_with_integrated_effects_keeps_its_children(index):
+    text = f"""model {{ s ~ dgamma(6, 4); e[1] ~ dlnorm(0, 1); for (j in 2:9) {{ e[j] ~ dgamma(s, 1) }}
+                        for (i in 1:9) {{ k[i] ~ dcat(p[i,]); y[i] ~ dpois(e[{index}]) }} }}"""
+    fit = jags(text, {"y": [40, *range(8)], "p": np.eye(9) + 1e-30}, ["e"], seed=1)
+    logs = np.linspace(0, 6, 2001)
+    assert_mean(fit, "e[1]", np.exp(logs) @ softmax(40 * logs - np.exp(logs) - logs**2 / 2))
 
 
 @pytest.mark.parametrize("name", EFFECTS)

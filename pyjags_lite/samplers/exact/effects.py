@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from ...expr import (
+    DUMP,
     Expr,
     exp,
     ilogit,
@@ -27,6 +28,7 @@ from ...expr import (
 from ...graph.nodes import Nodes
 from ...kernels.emit import Kernel
 from ...kernels.fuse import Fuser
+from ...kernels.gradient import reaches
 from ...kernels.terms import Term, only
 from ...plates.steps import Stage, touching
 from ...plates.tables import expand
@@ -69,6 +71,13 @@ class ConjugateEffects(Marginalised):
 
     def _by_vector(self, op: str, value: Expr) -> Expr:
         return reduce_segments(self.view.space, op, value, self.nodes.free.sum(axis=1))
+
+    @property
+    def integrable(self) -> bool:
+        """Not where a child's formula also reads other elements of their array, whose part of it would be lost."""
+        others = ~self.view.space.marks(self.nodes.unknowns)
+        others[: DUMP + 1] = False
+        return not any(key and reaches(key[0], others) for _, form in self._children.forms for key in form)
 
     @cached_property
     def rest(self) -> list[Term]:
