@@ -57,7 +57,11 @@ def unrivalled(monkeypatch):
     monkeypatch.setattr(options, "UNRIVALLED_FIELD", 0)
 
 
-@pytest.mark.parametrize("name", FIELDS)
+def slow_after(count, cases):
+    return [pytest.param(x, marks=[pytest.mark.slow] * (k >= count)) for k, x in enumerate(cases)]
+
+
+@pytest.mark.parametrize("name", slow_after(2, FIELDS))
 def test_a_field_has_the_written_density(name, unrivalled):
     checker = checker_of(FIELDS[name][0])
     checker.check_monitors()
@@ -69,7 +73,9 @@ WISHART = """W[1:N, 1:N] ~ dwish(I, 20); for (j in 1:N) { c[j] ~ dnorm(0, 4) }
              for (i in 1:2) { e[i, 1:N] ~ dmnorm(c, W); for (j in 1:N) { y[i, j] ~ dpois(exp(e[i, j])) } }"""
 
 
-@pytest.mark.parametrize("body", [WISHART, FIELDS["heavy tails and two fields"][0], "f[1:N] ~ dmnorm(x, Q)" + COUNTS])
+@pytest.mark.parametrize(
+    "body", slow_after(1, ["f[1:N] ~ dmnorm(x, Q)" + COUNTS, WISHART, FIELDS["heavy tails and two fields"][0]])
+)
 def test_gradients_by_blas_are_those_of_the_written_density(body):
     checker = checker_of(body)
     checker.check_updates("nuts")
@@ -85,13 +91,14 @@ NEAR_MISSES = {
 }
 
 
-@pytest.mark.parametrize("name", NEAR_MISSES)
+@pytest.mark.parametrize("name", slow_after(2, NEAR_MISSES))
 def test_a_field_is_integrated_out_only_under_plain_normal_data(name, unrivalled):
     checker = checker_of(FIELD + NEAR_MISSES[name])
     checker.check_updates()
     assert checker.done["whitened dense field"] and not checker.done["integrated field"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("child", ["step(f[i]) + f[i]", "f[i] + max(sort(f))"])
 def test_a_field_with_no_second_derivatives_is_declined(child):
     case = checker_of(FIELD + f"; for (i in 1:N) {{ y[i] ~ dnorm({child}, 1) }}").case

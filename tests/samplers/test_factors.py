@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from generated.exact import methods
 from samplers.geweke import LIMIT, in_succession, with_idle_children
-from samplers.test_dense import checker_of
+from samplers.test_dense import checker_of, slow_after
 
 from pyjags_lite import Model, jags
 from pyjags_lite.samplers import strategies
@@ -25,6 +25,7 @@ def test_factor_moves_are_reversible_with_the_right_jacobians():
     assert all(checker.done[f"factor {kind}"] for kind in moves.KINDS)
 
 
+@pytest.mark.slow
 def test_factor_moves_keep_the_joint_distribution():
     assert moves.FactorMoves.method in methods(*with_idle_children(FACTORS, {}, ANSWERS))["u"]
     assert in_succession(FACTORS, {}, ANSWERS, "auto", draws=6000) < LIMIT
@@ -76,7 +77,7 @@ WITH_SCORES = {
 }
 
 
-@pytest.mark.parametrize("name", WITH_SCORES)
+@pytest.mark.parametrize("name", slow_after(2, WITH_SCORES))
 def test_integrated_scores_leave_the_written_density(name):
     checker = checker_of(WITH_SCORES[name])
     checker.check_updates()
@@ -118,6 +119,7 @@ def no_rivals(monkeypatch):
     monkeypatch.setattr(Contest, "_deserves_a_turn", lambda self, plan: plan == 0 and not self.standings[0].tuned)
 
 
+@pytest.mark.slow
 def test_integrated_scores_keep_the_joint_distribution(no_rivals):
     assert joint_and_single_site() < LIMIT
 

@@ -29,6 +29,7 @@ def test_interweaving_has_the_written_density(more):
     assert checker.done["interweaving"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prior", ["dmnorm(c * W[1, 1], W)", "dmnorm(c, 2 * W)", "dmnorm.vcov(c, W)", "dmt(c, W, 4)"])
 def test_other_effects_do_not_follow_the_precision(prior):
     checker = checker_of(EFFECTS.replace("dmnorm(c, W)", prior))
