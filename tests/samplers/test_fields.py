@@ -59,6 +59,8 @@ DECLINED = {
     "multiplied together": WALK + EACH("y[i] ~ dpois(exp(v[i] * v[11 - i]))"),
     "chosen by a label": WALK + EACH("z[i] ~ dcat(a); y[i] ~ dpois(exp(v[z[i]]))"),
     "feeding a step": WALK + EACH("y[i] ~ dpois(1 + step(v[i]))"),
+    "pairs that are tied only to each other": "s ~ dgamma(4, 4); for (t in 1:10) { u[t, 1] ~ dnorm(0, s); "
+              "u[t, 2] ~ dnorm(u[t, 1], s) }; " + EACH("y[i] ~ dpois(exp(u[i, 2]))"),
     "a nonlinear recursion": WALK + "u[1] <- v[1]; for (t in 2:10) { u[t] <- sin(u[t - 1]) + v[t] }; "
               + EACH("y[i] ~ dpois(exp(u[i]))"),
 }  # fmt: skip

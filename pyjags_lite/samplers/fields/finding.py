@@ -6,14 +6,17 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import networkx as nx
+import numpy as np
 
 from ...graph.nodes import Nodes
 from ...kernels.gradient import reaches
-from ...plates.steps import Stage
+from ...plates.steps import Stage, touching
 from ...posterior.density import Posterior, unknowns_of
 from .. import options
 from ..update import Declined
 from .predictors import Reading, read
+
+_MOST_ARMS = 5
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,17 @@ def _is_coupled(posterior: Posterior, plates: list[Nodes]) -> bool:
     """Whether a variable's prior ties its elements to each other, as that of a map, a series or a spline does."""
     name, dependence = plates[0].variable.name, posterior.graph.dependence
     long = any(nodes.addresses.shape[1] >= options.SMALLEST_FIELD for nodes in plates)
-    return long or any(nx.has_path(dependence, child, name) for child in dependence.successors(name))
+    recursive = any(nx.has_path(dependence, child, name) for child in dependence.successors(name))
+    return long or (recursive and any(_starts_a_series(posterior, plates, x) for x in unknowns_of(plates)[[0, -1]]))
+
+
+def _starts_a_series(posterior: Posterior, plates: list[Nodes], element: int) -> bool:
+    """Whether more elements follow from this one than a trial has arms, which are tied only among themselves."""
+    found = np.array([element])
+    for _ in range(_MOST_ARMS):
+        below = posterior.descendants(found)
+        found = np.unique(np.r_[found, *(x.addresses[touching(x.reads, below, x.rows)].ravel() for x in plates)])
+    return len(found) > _MOST_ARMS
 
 
 def _act_together(posterior: Posterior, plates: list[Nodes]) -> bool:
