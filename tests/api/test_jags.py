@@ -1,4 +1,5 @@
 import json
+import subprocess
 import sys
 import warnings
 
@@ -168,3 +169,11 @@ def test_running_out_of_memory_while_building_is_a_model_error(monkeypatch):
 def test_every_exported_name_exists():
     assert sorted(name for names in pyjags_lite._HOMES.values() for name in names) == sorted(pyjags_lite.__all__)
     assert all(callable(getattr(pyjags_lite, name)) for name in pyjags_lite.__all__)
+
+
+def test_a_small_fit_loads_no_part_of_scipy_that_it_does_not_use():
+    script = (
+        "import sys; from pyjags_lite import jags; jags('model { m ~ dnorm(0, 1); y ~ dpois(exp(m)) }', {'y': 3});"
+        "print(*{'pandas', 'scipy.linalg', 'scipy.optimize', 'scipy.sparse', 'scipy.stats'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "\n"

@@ -9,7 +9,7 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from ...kernels.emit import Kernel
 from ...native.builder import Value, Variable, loop, select, when
@@ -59,7 +59,7 @@ def abreast(posterior: Posterior, addresses: np.ndarray) -> Abreast | Declined:
             pairs.append(np.stack([counts, done + np.arange(term.rows)])[:, counts >= 0])
         done += term.rows
     both = np.unique(np.hstack(pairs), axis=1)
-    reads = csr_array((np.ones(both.shape[1]), tuple(both)), (len(addresses), done))
+    reads = scipy.sparse.csr_array((np.ones(both.shape[1]), tuple(both)), (len(addresses), done))
     if (colours := _colours(reads)) is None:
         return Declined("too many counts meet in the same rows")
     return Abreast(posterior, addresses, reads, colours)

@@ -9,7 +9,7 @@ Stiefel 1952).
 from __future__ import annotations
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, cg
+import scipy
 
 from ...native.cells import RowByRow
 from ...plates.steps import GRADIENT
@@ -95,9 +95,13 @@ def _following(hessians: _Hessians, rows: np.ndarray, scale: np.ndarray, draws: 
 
     wanted = -rows[:, dense:] * scale
     sizes = np.linalg.norm(wanted, axis=1, keepdims=True) + 1e-300
-    operator = LinearOperator((wanted.size, wanted.size), product, dtype=float)
+    operator = scipy.sparse.linalg.LinearOperator((wanted.size, wanted.size), product, dtype=float)
     return (
-        cg(operator, (wanted / sizes).ravel(), rtol=0.02, maxiter=_SOLVER_STEPS)[0].reshape(dense, -1) * sizes * scale
+        scipy.sparse.linalg.cg(operator, (wanted / sizes).ravel(), rtol=0.02, maxiter=_SOLVER_STEPS)[0].reshape(
+            dense, -1
+        )
+        * sizes
+        * scale
     )
 
 
