@@ -89,6 +89,13 @@ def test_a_relaxed_family_is_exact_at_whole_numbers_and_has_the_same_total_betwe
         assert _relaxed_density(name, whole + shift, *parameters).sum() == pytest.approx(1, abs=0.2)
 
 
+@pytest.mark.parametrize("mean", [0.01, 0.05, 0.15, 0.4, 1.0])
+def test_a_rare_count_keeps_its_total(mean):
+    x = np.arange(-3.995, 12, 0.01)
+    for name, parameters in (("dpois", (mean,)), ("dbin", (mean / 20, 20.0))):
+        assert 0.01 * _relaxed_density(name, x, *parameters).sum() == pytest.approx(1, abs=0.015)
+
+
 def test_a_relaxed_density_has_no_corner_where_it_rises_from_zero():
     below, at, above = np.log(_relaxed_density("dpois", np.array([-1e-5, 0.0, 1e-5]), 4.0))
     assert at - below == pytest.approx(above - at, rel=1e-3)

@@ -24,7 +24,7 @@ _FULL_HESSIANS, _ROWS_OF_HESSIANS, _SOLVED_HESSIANS = 6, 24, 3  # draws averaged
 _SOLVER_STEPS = 15
 _DIFFERENCE = 1e-5
 _FLATTEST, _FLATTEST_PLAIN = 0.25, 0.0025  # curvatures, since a log or a logit that is flat here is steep close by
-_WIDENING, _MOST_WIDENING = 0.75, 4.0  # a power of the draws' spread over the Hessian's, and its limit
+_MOST_WIDENING = 6.0  # of the Hessian's standard deviation, since a chain that is still drifting seems wider yet
 _RIDGE = 0.01  # which keeps the solver from flat directions
 
 
@@ -113,4 +113,4 @@ def _widening(shared: np.ndarray, basis: np.ndarray) -> np.ndarray:
     size = shared.shape[1]
     white = np.linalg.solve(basis[:size, :size].T, (shared - shared.mean(axis=0)).T)
     values, vectors = np.linalg.eigh(white @ white.T / (len(shared) + 2 * size))
-    return np.linalg.cholesky((vectors * np.clip(abs(values) ** _WIDENING, 1.0, _MOST_WIDENING**2)) @ vectors.T).T
+    return np.linalg.cholesky((vectors * np.clip(values, 1.0, _MOST_WIDENING**2)) @ vectors.T).T

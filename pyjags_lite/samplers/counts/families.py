@@ -50,6 +50,18 @@ def _from_zero(x: Expr, at_zero: Expr, log_odds: Callable[[Expr], Expr], slope: 
     return at_zero + maximum(where(x < 0.0, -math.inf, log_odds(maximum(x, 0.0))), _near_end(x, const(0.0), slope))
 
 
+def _shortfall(x: Expr, gap: Expr) -> Expr:
+    """The log of the total that a density lacks between the whole numbers, if its mean is this `gap` inside an end.
+
+    It is a curve fitted to the Poisson's. It is at most 0.07, but adds up over many rare counts, and would trap a chain
+    among them.
+    """
+    if x.whole:
+        return const(0.0)
+    gap = minimum(maximum(gap, 0.0), 0.62)
+    return where(is_whole(x), 0.0, 3.4 * gap * (0.62 - gap) * (0.62 - gap) / (1.0 + 4.0 * gap))
+
+
 def _harmonic(n: Expr) -> Expr:
     """Nearly the slope of log (n + k choose k) at k = 0."""
     return log1p(n * math.exp(np.euler_gamma))
@@ -57,13 +69,14 @@ def _harmonic(n: Expr) -> Expr:
 
 def _poisson(x: Expr, mean: Expr) -> Expr:
     rate = stabilised(log(mean))
-    return _from_zero(x, -mean, lambda k: times(k, rate) - lgamma(k + 1.0), rate + np.euler_gamma)
+    return _from_zero(x, -mean, lambda k: times(k, rate) - lgamma(k + 1.0), rate + np.euler_gamma) + _shortfall(x, mean)
 
 
 def _negative_binomial(x: Expr, p: Expr, r: Expr) -> Expr:
     at_zero, failure = times(r, stabilised(log(p))), stabilised(log1p(-p))
     slope = _harmonic(maximum(r - 1.0, 0.0)) + failure
-    return _from_zero(x, at_zero, lambda k: log_multichoose(r, k) + times(k, failure), slope)
+    density = _from_zero(x, at_zero, lambda k: log_multichoose(r, k) + times(k, failure), slope)
+    return density + _shortfall(x, r * (1.0 - p))
 
 
 def _binomial(x: Expr, p: Expr, n: Expr) -> Expr:
@@ -76,7 +89,8 @@ def _binomial(x: Expr, p: Expr, n: Expr) -> Expr:
     if x.whole:
         return where(x > n, every, between)
     none = _near_end(x, times(misses, failure), _harmonic(misses) + success)
-    return maximum(where((x < 0.0) | (x > n), -math.inf, between), maximum(none, every))
+    density = maximum(where((x < 0.0) | (x > n), -math.inf, between), maximum(none, every))
+    return density + _shortfall(x, n * minimum(p, 1.0 - p))
 
 
 FAMILIES = {
