@@ -91,9 +91,9 @@ def three_scales(ponds, rng):
 
 
 BENCHMARKS = {
-    "recruits": partial(tenfold, "animals with recruitment", recruits, 200, 20),
-    "captures": partial(tenfold, "animals with a home", spatial_captures, 150, 20),
-    "ponds": partial(tenfold, "ponds", three_scales, 200, 20),
+    "recruits": partial(tenfold, "animals with recruitment", recruits, 200, 20, 2),
+    "captures": partial(tenfold, "animals with a home", spatial_captures, 150, 20, 2),
+    "ponds": partial(tenfold, "ponds", three_scales, 200, 20, 2),
 }
 
 if __name__ == "__main__":
