@@ -7,7 +7,7 @@ from generated.exact_individuals import check_batches, check_individuals
 from generated.models import written_case
 from samplers.geweke import LIMIT, in_succession, with_idle_children
 from samplers.test_invariance import insist_on
-from samplers.test_summing import short_sums_are_totals  # noqa: F401
+from samplers.test_summing import _analysis, short_sums_are_totals  # noqa: F401
 
 from pyjags_lite import Model, jags
 from pyjags_lite.native.driver import Driver
@@ -120,9 +120,10 @@ RECRUITS = """f ~ dbeta(2, 2); g ~ dunif(0, 1); for (i in 1:4) { z[i, 1] ~ dbern
 @pytest.mark.usefixtures("short_sums_are_totals", "few_animals")
 def test_batches_are_accepted_on_all_that_their_proposal_lacks():
     checker = Checker(written_case(RECRUITS.replace("zoo", "y"), {}))
-    update = strategies.individuals(Analysis(checker.fast)).plan.updates[0]
+    update, *_ = updates = strategies.individuals(Analysis(checker.fast)).plan.updates
     assert np.bincount(update.batch).tolist() == [2] * 4
     check_batches(checker, update)
+    checker.check_baseline(updates[2], checker.fast)
     assert checker.done[update.method] == 8
 
 
@@ -131,6 +132,14 @@ def test_a_total_that_is_only_observed_gets_no_batches():
     body = "f ~ dbeta(2, 2); for (i in 1:4) { z[i] ~ dbern(f); e[i] ~ dnorm(0, 1); y[i] ~ dpois(exp(z[i] * e[i])) }"
     analysis = Analysis(Checker(written_case(body + "; y[5] ~ dnorm(sum(z), 1)", {})).fast)
     assert isinstance(analysis.sums.in_batches, Declined)
+
+
+def test_the_blanket_of_a_tied_node_is_a_few_stretches_of_rows():
+    body = """f ~ dbeta(2, 2); for (t in 1:4) { total[t] <- sum(z[, t]) }; for (i in 1:200) { z[i, 1] ~ dbern(f)
+        for (t in 2:4) { z[i, t] ~ dbern(0.1 + f * z[i, t - 1] * total[t - 1] / 300)
+                         y[i, t] ~ dbern(z[i, t] / 2) } }"""
+    alone = _analysis(body, {"y": np.zeros((200, 4))}).sums.in_batches.first[-1]
+    assert np.diff(alone.blankets.first).max() < 30
 
 
 def _geweke_in_batches(monkeypatch):

@@ -18,7 +18,7 @@ from ..update import Declined, Update
 from .batches import BatchProposals
 from .labels import MANY_VALUES, LabelProposals
 from .marginalise import MOST_VALUES, MOST_WINDOW, SummedOut, value_counts
-from .totals import Untied
+from .totals import Untied, sorted_by_total
 
 _LABEL_ROUNDS = 5  # of proposals in an iteration; each costs about one gradient
 _MOVED_ALONE = 16  # tied nodes an iteration, on average, which costs about as much as the batches do
@@ -76,7 +76,7 @@ class Choices:
             return Declined("no total is a parent of the hidden states")
         posterior, addresses = self._posterior, untied.summed.addresses
         reason, share = "some states may lie beyond the proposals", min(0.1, _MOVED_ALONE / len(addresses))
-        alone = SingleSite(posterior, addresses, equations(posterior), reason, share=share)
+        alone = SingleSite(sorted_by_total(posterior, addresses), addresses, equations(posterior), reason, share=share)
         return Sums(None, first=[BatchProposals(posterior, untied.summed, untied.left_aside), *untied.first, alone])
 
     @cached_property

@@ -25,6 +25,23 @@ _RIDGE = 6.0  # in draws; it keeps the slopes near 0 until there are enough draw
 _MARGIN = 0.01  # by which a prediction stays inside its total's range, where no logarithm of it is infinite
 
 
+def _totals(posterior: Posterior, discrete: np.ndarray) -> np.ndarray:
+    """Marks on the long sums of discrete nodes, and on what is computed from them."""
+    space = posterior.space
+    totals = posterior.downstream(discrete) & np.isin(space.owner[: space.size], list(space.kept))
+    spread(posterior.ordered, totals)
+    return totals
+
+
+def sorted_by_total(posterior: Posterior, discrete: np.ndarray) -> Posterior:
+    """The same density with the rows that read one total side by side, so that a node's blanket is a few stretches."""
+    totals, other = _totals(posterior, discrete), posterior.without(lambda _: False)
+    for k, term in enumerate(other.terms):
+        if keys := [x.data for x in term.stage.references if x.op == "load" and x.varies and totals[x.data].any()]:
+            other.terms[k] = term.take(np.lexsort(keys))
+    return other
+
+
 class Untied:
     """`relaxed` is a posterior without the ties between `discrete` nodes, and `left_aside` is what it lacks.
 
@@ -33,9 +50,8 @@ class Untied:
 
     def __init__(self, posterior: Posterior, discrete: np.ndarray, continuous: np.ndarray) -> None:
         space = posterior.space
-        below, moving = posterior.downstream(discrete), posterior.downstream(continuous) | space.marks(discrete)
-        totals = below & np.isin(space.owner[: space.size], list(space.kept))
-        spread(posterior.ordered, totals)
+        moving = posterior.downstream(continuous) | space.marks(discrete)
+        totals = _totals(posterior, discrete)
 
         def ties(atom: Expr) -> bool:
             return posterior.reads(atom, totals)
