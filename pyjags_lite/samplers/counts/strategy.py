@@ -24,7 +24,7 @@ from .update import RelaxedCounts
 
 # In evaluations of the density for an effective draw.
 _BEST, _BEST_IF_SMALL = 600, 6000
-_ENOUGH = 3e4  # a short trial of single-site moves would seem to beat a slower rate, however badly they mix
+_ENOUGH = 1e6  # a short trial cannot rank slow chains, so rivals are tried only if this plan stalls or is unsound
 _ENOUGH_OF_TOTALS = 5000  # its rivals move most counts in the same way, so a faster score of theirs is mostly noise
 _MOST_SLICED = 3  # continuous unknowns; the counts pin so few more tightly than they pin each other
 _LEAST_LINKS = 8  # counts that follow from others; fewer are as well moved one at a time
