@@ -159,6 +159,14 @@ def factor_analysis(rng):
 
 
 @simulator
+def correlated_counts(rng):
+    cover, lags = rng.normal(size=60), abs(np.arange(6)[:, None] - np.arange(6))
+    effects = rng.multivariate_normal(np.zeros(6), 0.4 * 0.6**lags, 60)
+    count = rng.poisson(np.exp(rng.uniform(0.5, 2, 6) + cover[:, None] * rng.normal(0, 0.4, 6) + effects))
+    return {"sites": 60, "species": 6, "cover": cover, "R": np.eye(6), "count": count}
+
+
+@simulator
 def penalised_spline(rng):
     x = np.sort(rng.uniform(0, 10, 120))
     return {"n": 120, "K": 15, "knot": np.linspace(0.6, 9.4, 15), "x": x, "y": rng.normal(np.sin(x) + 0.2 * x, 0.35)}

@@ -28,7 +28,9 @@ _MOST_COLOURS = 12  # each takes a pass over all the rows, so more would cost as
 class Abreast:
     """Count k is at `addresses[k]`, and is read by the `rows` from `first_row[k]`. Colour c starts at `first[c]`."""
 
-    def __init__(self, posterior: Posterior, addresses: np.ndarray, reads: csr_array, colours: np.ndarray) -> None:
+    def __init__(
+        self, posterior: Posterior, addresses: np.ndarray, reads: scipy.sparse.csr_array, colours: np.ndarray
+    ) -> None:
         self._posterior, order = posterior, np.argsort(colours, kind="stable")
         self.addresses: Integers = addresses[order]
         self.first: Integers = np.searchsorted(colours[order], np.arange(colours.max() + 2))
@@ -65,7 +67,7 @@ def abreast(posterior: Posterior, addresses: np.ndarray) -> Abreast | Declined:
     return Abreast(posterior, addresses, reads, colours)
 
 
-def _colours(reads: csr_array) -> np.ndarray | None:
+def _colours(reads: scipy.sparse.csr_array) -> np.ndarray | None:
     """Greedily, so that no row is read by two of a colour. A row's used colours are the bits of a number."""
     used, colours, rows = [0] * reads.shape[1], [], reads.indices.tolist()
     for start, end in zip(reads.indptr[:-1].tolist(), reads.indptr[1:].tolist(), strict=True):
