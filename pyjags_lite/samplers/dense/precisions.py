@@ -18,7 +18,7 @@ from ...posterior.target import Target
 from ...posterior.uncentred import Uncentred
 from ..analysis import Analysis
 from ..exact import conjugate
-from ..hmc.strategies import _candidate
+from ..hmc.strategies import hmc_candidate
 from ..hmc.update import HMCUpdate
 from ..plan import Candidate, Plan
 from ..update import Declined
@@ -60,7 +60,7 @@ def interwoven_precisions(analysis: Analysis) -> Candidate | Declined:
     exact = [x for x in dict(pairs) if not isinstance(conjugate.wishart(posterior, x), Declined)]
     if not exact or analysis.asked("nuts") or not (rest := [x for x in analysis.smooth if x not in exact]):
         return Declined("no large precision matrix has an exact draw")
-    centred = _candidate(analysis, rest, analysis.summed_out)
+    centred = hmc_candidate(analysis, rest, analysis.summed_out)
 
     def plan() -> Plan:
         found = [(x, each, _means(analysis, x, each)) for x, each in pairs if x in exact]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ...posterior.density import unknowns_of, without
 from ..analysis import Analysis
-from ..hmc.strategies import _candidate
+from ..hmc.strategies import hmc_candidate
 from ..hmc.update import HMCUpdate
 from ..plan import Candidate, Plan
 from ..update import Declined
@@ -28,6 +28,6 @@ def integrated_scores(analysis: Analysis) -> Candidate | Declined:
         return Plan([Signs(moves, scores, target), update] if signed else [update], scores)
 
     if len(unknowns_of(above)) + len(scores.addresses) < len(posterior.unknowns):
-        return replace(_candidate(analysis, above, scores), favourite=True)
+        return replace(hmc_candidate(analysis, above, scores), favourite=True)
     # If no effects are left, the rest is small and nearly normal.
     return Candidate(plan, favourite=True, sole=bool(posterior.shared[unknowns_of(above)].all()))

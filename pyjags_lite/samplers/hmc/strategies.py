@@ -31,7 +31,7 @@ def _density(analysis: Analysis, left_out: Marginalised | None) -> float:
     return max(analysis.posterior.cost, _CYCLES_A_CELL * left_out.cells if isinstance(left_out, SummedOut) else 0)
 
 
-def _candidate(
+def hmc_candidate(
     analysis: Analysis,
     plates: list[Nodes],
     left_out: Marginalised | None,
@@ -72,15 +72,15 @@ def _candidate(
 
 def hmc(analysis: Analysis) -> Candidate | Declined:
     if set(analysis.asked("nuts")) & set(analysis.differentiable):
-        return replace(_candidate(analysis, analysis.differentiable, analysis.summed_out), sole=True)
-    return _candidate(analysis, analysis.smooth, analysis.summed_out) if analysis.smooth else _NOT_SMOOTH
+        return replace(hmc_candidate(analysis, analysis.differentiable, analysis.summed_out), sole=True)
+    return hmc_candidate(analysis, analysis.smooth, analysis.summed_out) if analysis.smooth else _NOT_SMOOTH
 
 
 def hmc_across_jumps(analysis: Analysis) -> Candidate | Declined:
     """Where the jumps in the density are small, a gradient that misses them can still be the best guide."""
     if len(unknowns_of(analysis.smooth)) == len(unknowns_of(analysis.differentiable)):
         return Declined("no continuous unknown feeds a step or an index")
-    candidate = _candidate(analysis, analysis.differentiable, analysis.summed_out)
+    candidate = hmc_candidate(analysis, analysis.differentiable, analysis.summed_out)
     return replace(candidate, least_cycles=10 * candidate.least_cycles)
 
 
@@ -89,11 +89,11 @@ def integrated_effects(analysis: Analysis) -> Candidate | Declined:
         return Declined("no gamma, beta or Dirichlet effects have conjugate children")
     if analysis.asked("nuts") or not (above := without(analysis.smooth, analysis.space.marks(effects.addresses))):
         return Declined("no smooth unknown is left above the effects")
-    return replace(_candidate(analysis, above, effects), favourite=not analysis.summed_out)
+    return replace(hmc_candidate(analysis, above, effects), favourite=not analysis.summed_out)
 
 
 def _summing(analysis: Analysis, sums: Sums, apart: Individuals | None = None) -> Candidate:
-    return _candidate(analysis, analysis.smooth, sums.summed, sums.left_aside, sums.first, apart)
+    return hmc_candidate(analysis, analysis.smooth, sums.summed, sums.left_aside, sums.first, apart)
 
 
 def windowed_sums(analysis: Analysis, widening: int = 1) -> Candidate | Declined:
