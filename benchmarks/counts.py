@@ -63,8 +63,8 @@ def outbreak():
 
 
 BENCHMARKS = {
-    "sites": partial(tenfold, "sites", lambda sites, rng: surveys(sites, 10, rng), 10, 20),
-    "years": partial(tenfold, "years", lambda years, rng: surveys(5, years, rng), 20, 20),
+    "sites": partial(tenfold, "sites", lambda sites, rng: surveys(sites, 10, rng), 10, 20, 2),
+    "years": partial(tenfold, "years", lambda years, rng: surveys(5, years, rng), 20, 20, 2),
     "epidemic": outbreak,
 }
 
