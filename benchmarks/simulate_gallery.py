@@ -52,6 +52,18 @@ def negbin_glmm(rng):
 
 
 @simulator
+def jolly_seber(rng):
+    rows, animals, years, nights = 80, 50, 4, 10
+    entry = rng.choice(years, animals, p=np.append(0.4, np.full(years - 1, 0.6 / (years - 1))))[:, None]
+    alive = (entry <= np.arange(years)) & (np.arange(years) < entry + rng.geometric(0.25, (animals, 1)))
+    y = np.zeros((rows, years), int)
+    y[:animals] = rng.binomial(nights, alive * expit(rng.normal(-0.4, 0.7, (animals, 1))))
+    y = y[np.argsort(~y.any(axis=1), kind="stable")]
+    between = np.maximum.accumulate(y > 0, axis=1) & np.maximum.accumulate(y[:, ::-1] > 0, axis=1)[:, ::-1]
+    return {"M": rows, "T": years, "K": nights, "y": y, "inits": {"z": between}}
+
+
+@simulator
 def dynamic_occupancy(rng):
     sites, visits, years = 60, 3, 5
     z = np.empty((sites, years), int)
