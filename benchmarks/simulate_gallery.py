@@ -265,6 +265,31 @@ def disease_map(rng):
     return {"n": 140, "adj": near.nonzero()[1] + 1, "num": near.sum(axis=1)} | counts
 
 
+@simulator
+def harvest(rng, years=15):
+    size, sizes, bags = np.array([120, 280]), [], []
+    hunted = expit(logit([[0.08], [0.14]]) + rng.normal(0, 0.3, years))
+    for t in range(years):
+        shot = rng.binomial(size, hunted[:, t])
+        wintered = rng.binomial(size - shot, [0.65, 0.9])
+        sizes.append(size.sum())
+        bags.append(rng.binomial(shot, 0.7))
+        size = np.array([rng.poisson(0.5 * wintered[1]), wintered.sum()])
+    tagged, cows = rng.integers(20, 40, (2, years))
+    tagged_shot = rng.binomial(tagged, hunted[1])
+    return {
+        "T": years,
+        "guess": [120, 280],
+        "bag": np.transpose(bags),
+        "count": rng.normal(sizes, 30).round(),
+        "tagged": tagged,
+        "tagged.shot": tagged_shot,
+        "tagged.alive": rng.binomial(tagged - tagged_shot, 0.9),
+        "cows": cows,
+        "calves": rng.poisson(0.5 * cows),
+    }
+
+
 def plain(value):
     """Nested lists of short numbers, with None where a value is missing."""
     if np.ndim(value):
