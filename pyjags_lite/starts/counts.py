@@ -15,9 +15,9 @@ from ..native.external import random, uniform
 from ..posterior.density import Posterior, unknowns_of
 from ..samplers.single_site.blankets import refresh
 from ..samplers.single_site.directions import put_back, score_at, take_up
+from ..samplers.single_site.sweep import MOST_ENUMERATED
 from .softened import Softened
 
-_FEW_VALUES = 12  # which a sampler tries in one step, wherever the node starts
 _PRIOR_WEIGHT, _FLAT_BELOW = 0.1, 10.0  # the parameters are still guesses, so the counts' priors only break ties
 _TRIES, _MOST_SWEEPS, _PARAMETER_SWEEPS, _MOST_CYCLES = 4, 150, 25, 2e8
 
@@ -28,7 +28,7 @@ def has_counts(posterior: Posterior) -> bool:
     counts = unknowns_of(
         x for x in posterior.plates if x.distribution.support.whole and x.distribution.support.lower != 1
     )
-    return bool((space.upper[counts] >= space.lower[counts] + _FEW_VALUES).any())
+    return bool((space.upper[counts] >= space.lower[counts] + MOST_ENUMERATED).any())
 
 
 def largest_count(posterior: Posterior) -> float:

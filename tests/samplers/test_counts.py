@@ -155,6 +155,11 @@ def _analysis(text, data):
     return strategy.Analysis(Checker(Case(text, {k: np.asarray(x, float) for k, x in data.items()}, {})).fast)
 
 
+def test_counts_with_few_values_are_enumerated():
+    text = "model { q ~ dbeta(1, 1); a ~ dbin(q, 2); b ~ dbin(q, 2); s <- a + 1; y ~ dcat(P[s, b + 1,]) }"
+    assert "running totals" in Model(text, {"y": 1, "P": np.arange(1.0, 19).reshape(3, 3, 2)}).samplers.declined
+
+
 def test_counts_that_all_meet_in_one_sum_step_singly():
     terms = " + ".join(f"n[{k}]" for k in range(1, 16))
     text = f"model {{ for (k in 1:15) {{ n[k] ~ dpois(2) }}; all <- {terms}; y ~ dbin(0.5, all) }}"

@@ -18,7 +18,7 @@ from ...native.builder import Value
 from ...native.driver import Driver, Fields
 from ...plates.steps import Stage, addresses_of
 from ...posterior.density import Posterior, inside, unknowns_of
-from ..single_site.sweep import GUIDED_WALK, SingleSite
+from ..single_site.sweep import GUIDED_WALK, MOST_ENUMERATED, SingleSite
 from ..update import Declined, Mover, Update
 from .abreast import AbreastWalk, abreast
 from .structure import Sum, sums_of
@@ -28,10 +28,15 @@ SAFEGUARD_REASON = "some states lie beyond the other moves"
 
 
 def moves_of_totals(posterior: Posterior, plates: list[Nodes]) -> list[Update]:
-    """None unless the counts have sums. A step that can only be 0 ties two totals together, so the steps move too."""
-    if not plates or not (sums := sums_of(posterior, plates)) or any(x.totals is None for x in sums):
+    """None unless the counts have sums, and too many values to enumerate.
+
+    A step that can only be 0 ties two totals together, so the steps move too.
+    """
+    space, counts = posterior.space, unknowns_of(plates)
+    if not (space.upper[counts] - space.lower[counts] >= MOST_ENUMERATED).any():
         return []
-    counts = unknowns_of(plates)
+    if not (sums := sums_of(posterior, plates)) or any(x.totals is None for x in sums):
+        return []
     return [
         MovingTotals(posterior, counts, sums),
         SingleSite(posterior, counts, [], SAFEGUARD_REASON, share=SAFEGUARD_SHARE),

@@ -39,6 +39,7 @@ from .factorials import with_factorials
 
 SLICE, ENUMERATE, RANDOM_WALK, GUIDED_WALK = range(4)
 _GUIDED_ACCEPTANCE = 0.6  # above a random walk's, since each rejection turns it round
+MOST_ENUMERATED = 12  # values of a count, which one step tries all of, wherever the count starts
 _STEPS_OUT, _MOST_SHRINKS, _BEST_ACCEPTANCE = 12, 200, 0.44
 
 
@@ -167,7 +168,7 @@ class SingleSite(Update):
             values = lines.upper[first] - lines.lower[first] + 1
         unordered = posterior.space.marks(*(x.unknowns for x in posterior.plates if x.distribution.support.lower == 1))
         # Categories have no order for a slice to follow, so they are enumerated however many there are.
-        finite = (lines.whole > 0) & alone & (values <= np.where(unordered[self.counted], 1e9, 12))
+        finite = (lines.whole > 0) & alone & (values <= np.where(unordered[self.counted], 1e9, MOST_ENUMERATED))
         self.methods = np.where(finite, ENUMERATE, np.where(alone & random_walk, RANDOM_WALK, SLICE))
 
     def method_of(self, address: int) -> str:
