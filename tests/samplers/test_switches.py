@@ -57,6 +57,11 @@ def test_the_labels_of_rows_are_no_switches(each):
     assert METHOD not in methods(text, {"a": CONSTANTS["a"], "y": np.linspace(0, 4, 40)})["z"]
 
 
+def test_a_small_count_does_not_switch_its_own_prior():
+    text = "model { q ~ dbeta(1, 1); g ~ dbin(q, 2); h ~ dbin(q, 2); y ~ dnorm(g * h, 1) }"
+    assert METHOD not in methods(text, {"y": 1})["g"]
+
+
 @pytest.mark.parametrize("spelling", ["b[j] ~ dnorm(0, 1.0E-4); used[j] <- ifelse(g[j], b[j], 0)",
                                       "used[j] ~ dnorm(0, g[j] * 1.0E-4 + (1 - g[j]) * 1.0E8)"])  # fmt: skip
 def test_inclusion_probabilities_of_eight_predictors(spelling):

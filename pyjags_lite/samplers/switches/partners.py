@@ -13,6 +13,7 @@ from ...kernels.gradient import reaches
 from ...plates.steps import Stage, addresses_of, link, touching
 from ...posterior.density import Posterior, unknowns_of
 from .. import options
+from ..single_site.sweep import MOST_ENUMERATED
 
 
 def partners(posterior: Posterior, rough: np.ndarray, smooth: list[Nodes]) -> dict[int, np.ndarray]:
@@ -40,7 +41,8 @@ def partners(posterior: Posterior, rough: np.ndarray, smooth: list[Nodes]) -> di
 
 def _switched(posterior: Posterior, rough: np.ndarray, plates: list[Nodes]) -> np.ndarray:
     """Pairs of a switch and an unknown of these plates, as two rows."""
-    switches, coefficients = posterior.space.marks(rough), posterior.space.marks(unknowns_of(plates))
+    space = posterior.space
+    switches, coefficients = space.marks(rough), space.marks(unknowns_of(plates))
     stages = [*(x for x in posterior.stored if isinstance(x, Stage)), *(term.stage for term in posterior.terms)]
     found = [x for stage in stages if plates for x in _in_products(stage, switches, coefficients)]
     for nodes in (x for x in plates if x.rows <= options.MOST_SWITCHES):
@@ -48,7 +50,13 @@ def _switched(posterior: Posterior, rough: np.ndarray, plates: list[Nodes]) -> n
         for switch in above[:, None] if len(above) <= options.MOST_SWITCHES else ():
             rows = np.flatnonzero(touching(nodes.reads, posterior.descendants(switch), nodes.rows))
             found += [_all_pairs(switch, nodes.take(rows).unknowns)] if len(rows) else []
-    return np.unique(np.hstack([np.zeros((2, 0), dtype=np.int64), *found]), axis=1)
+    pairs = np.unique(np.hstack([np.zeros((2, 0), dtype=np.int64), *found]), axis=1)
+    # A node with few values tells little about the parameters of its own prior, so they do not hold it in place.
+    for nodes in (x for x in posterior.plates if x.reads and x.distribution.support.whole):
+        if (space.upper[nodes.unknowns] >= space.lower[nodes.unknowns] + MOST_ENUMERATED).any():
+            continue
+        pairs = pairs[:, ~(np.isin(pairs[0], nodes.unknowns) & posterior.ancestors(*nodes.reads)[pairs[1]])]
+    return pairs
 
 
 def _all_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
