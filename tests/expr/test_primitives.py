@@ -28,7 +28,7 @@ RANGES = [
 ]
 
 TWO = "add sub mul div pow times lt le and or eq max min logaddexp log_rising lbeta digamma_gap refined"
-TWO += " gammaincinv gammainccinv log_gamma_below log_gamma_above"
+TWO += " gammaincinv gammainccinv log_gamma_below log_gamma_above kve"
 THREE = "where branch betaincinv betainccinv noncentral_t_below nctdtrit log_beta_below"
 ARITY = dict.fromkeys(TWO.split(), 2) | dict.fromkeys(THREE.split(), 3)
 PIECES = ("_series", "stirling", "stirling_slope", "log1p_unit")  # valid only inside the primitives that use them

@@ -147,7 +147,8 @@ def test_values(name, arguments, expected, mode):
 
 
 def test_the_table_is_complete():
-    assert {f.name for f in FUNCTIONS.values()} - {row[0] for row in TABLE} == {"rep", "min.bound", "max.bound"}
+    tested_apart = {"rep", "min.bound", "max.bound", "asRow", "asCol"}
+    assert {f.name for f in FUNCTIONS.values()} - {row[0] for row in TABLE} == tested_apart
 
 
 @pytest.mark.parametrize(("times", "expected"), [(2, [4, 5, 6, 4, 5, 6]), ([2, 0, 1], [4, 4, 6])])

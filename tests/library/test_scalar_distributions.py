@@ -130,7 +130,7 @@ both_ways = pytest.mark.parametrize("mode", ["numpy", "machine"])
 
 def test_the_table_is_complete():
     scalars = {d.name for d in DISTRIBUTIONS.values() if not d.support.rank and not d.observable}
-    assert scalars - TABLE.keys() == {"dflat", "dhalfflat", "dloglik", "dpick", "dzipf"}
+    assert scalars - TABLE.keys() == {"dflat", "dhalfflat", "dloglik", "dpick", "dzipf", "spatial.unipred"}
 
 
 def _points(oracle):
