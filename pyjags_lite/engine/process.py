@@ -87,4 +87,5 @@ def serial_blas(compiled: CompiledModel, tuning: bool = True) -> AbstractContext
     large = (tuning and len(compiled.posterior.unknowns) > _SMALL_ORDER) or any(
         sum(extent > _SMALL_ORDER for extent in variable.shape) > 1 for variable in compiled.graph.variables.values()
     )
+    large |= "scipy.linalg" in sys.modules  # machine code may call it, with many vectors beside a small matrix
     return _serial if large else nullcontext()

@@ -3,7 +3,9 @@
 import pytest
 from samplers.geweke import LIMIT, in_succession
 from samplers.test_dense import CONSTANTS, checker_of
+from threadpoolctl import threadpool_info, threadpool_limits
 
+from pyjags_lite.engine.process import serial_blas
 from pyjags_lite.graph import normals
 from pyjags_lite.plates.steps import Stage
 from pyjags_lite.posterior.uncentred import Uncentred
@@ -57,3 +59,11 @@ def test_a_jacobian_with_the_wrong_power_is_caught(no_rivals, monkeypatch):
 
     monkeypatch.setattr(Uncentred, "_covariance", wrong)
     assert in_succession(EFFECTS, CONSTANTS, ["y[1]", "y[2]"], "auto", draws=6000, thin=2) > LIMIT
+
+
+def test_many_short_vectors_are_sampled_with_one_blas_thread():
+    text = """model { W[1:5, 1:5] ~ dwish(R, 6)
+      for (i in 1:60) { e[i, 1:5] ~ dmnorm(zero, W); for (j in 1:5) { y[i, j] ~ dpois(exp(e[i, j])) } } }"""
+    compiled = Model(text, {"R": np.eye(5), "zero": np.zeros(5), "y": np.ones((60, 5))}).ensemble.compiled
+    with threadpool_limits(2, "blas"), serial_blas(compiled, tuning=False):
+        assert {x["num_threads"] for x in threadpool_info() if x["user_api"] == "blas"} == {1}
