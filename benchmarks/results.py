@@ -8,54 +8,23 @@ import time
 import tracemalloc
 import warnings
 from io import BytesIO
-from types import SimpleNamespace
 
 import matplotlib
 import networkx as nx
 import numpy as np
 from matplotlib import pyplot
 
-from pyjags_lite.draws import Draws, Saved
+from pyjags_lite import jags
 from pyjags_lite.results import Fit, plots
-from pyjags_lite.scoring.scores import Scores
-from pyjags_lite.scoring.units import Units
 
-CHAINS, DRAWS = 3, 1000
+DRAWS = 1000
 
 
 def normal_run(nodes):
-    """Independent draws of the means of `nodes` normal observations. What the engine computes is made in advance."""
-    random = np.random.default_rng(1)
-    mu, y = random.normal(0, 0.3, (CHAINS, DRAWS, nodes)), random.normal(size=nodes)
-    log_likelihood = as_draws("y", -((y - mu) ** 2) / 2)
-    replicates = as_draws("y", random.normal(mu))
-    deviance = -2 * log_likelihood.values.sum(axis=2)
-    scores = Scores(Units(log_likelihood.variables, {"y": np.arange(nodes)}), lambda: iter([log_likelihood.values]))
-    scoring = SimpleNamespace(
-        states=[],
-        left_out=[],
-        deviance=lambda: deviance,
-        scores=lambda conditional: scores,
-        gathered=lambda blocks, columns: log_likelihood,
-    )
-    return bare_run(mu, scoring=scoring, replicates=lambda names: replicates, observed=lambda: {"y": y})
-
-
-def as_draws(name, values):
-    return Draws(values, (Saved(name, values.shape[2:], np.arange(values.shape[2])),))
-
-
-def bare_run(values, **methods):
-    facts = {
-        "seed": 1,
-        "n_burnin": 0,
-        "divergences": 0,
-        "invalid": {},
-        "running": {},
-        "dead_ends": [],
-        "acceptance": dict,
-    }
-    return SimpleNamespace(draws=as_draws("mu", values), model=None, **facts, **methods)
+    """A run that saves the means of so many normal observations."""
+    model = "model { for (i in 1:length(y)) { mu[i] ~ dnorm(0, 10); y[i] ~ dnorm(mu[i], 1) } }"
+    data = {"y": np.random.default_rng(1).normal(size=nodes)}
+    return jags(model, data, ["mu"], n_iter=2 * DRAWS, n_burnin=DRAWS, n_thin=1, seed=1, warn=False).run
 
 
 def tree(variables):
@@ -88,7 +57,7 @@ TASKS = {
         for plot in (plots.trace, plots.density, plots.autocorrelation, plots.rank)
         + (plots.caterpillar, plots.pairs, plots.convergence)
     },
-    "ribbon": lambda fit: rendered(plots.ribbon, fit, "mu", np.arange(len(fit.sims.names)), "y"),
+    "ribbon": lambda fit: rendered(plots.ribbon, fit, "mu", np.arange(len(fit.mean["mu"])), "y"),
     "ppc_stat": lambda fit: rendered(plots.ppc_stat, fit, "y"),
     "ppc_density": lambda fit: rendered(plots.ppc_density, fit, "y"),
     "draw_graph": lambda fit: rendered(plots.draw_graph, tree(min(100, len(fit.sims.names)))),
@@ -112,10 +81,10 @@ def print_times():
 
 
 def print_memory(nodes):
+    fit = Fit(normal_run(nodes))
     tracemalloc.start()
-    values = np.random.default_rng(1).random((CHAINS, DRAWS, nodes))
-    spent = seconds(lambda fit: (fit.summary, str(fit)), Fit(bare_run(values)))
-    ratio = tracemalloc.get_traced_memory()[1] / values.nbytes
+    spent = seconds(lambda fit: (fit.summary, str(fit)), fit)
+    ratio = 1 + tracemalloc.get_traced_memory()[1] / fit.run.draws.values.nbytes
     print(f"Summary of {nodes:,} nodes: peak memory {ratio:.3f} times the draws, themselves included; {spent:.0f} s")
 
 

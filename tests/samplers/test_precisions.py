@@ -1,10 +1,12 @@
 """Effects that share a Wishart precision: exact checks, Geweke's test with a broken control, and near misses."""
 
+import numpy as np
 import pytest
 from samplers.geweke import LIMIT, in_succession
 from samplers.test_dense import CONSTANTS, checker_of
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from pyjags_lite import Model
 from pyjags_lite.engine.process import serial_blas
 from pyjags_lite.graph import normals
 from pyjags_lite.plates.steps import Stage
