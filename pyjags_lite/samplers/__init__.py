@@ -1,1 +1,1 @@
-"""Update methods, one a file, and the planner that assigns them to a model's unknowns."""
+"""Update methods, the strategies that assign them to a model's unknowns, and the contest between those."""

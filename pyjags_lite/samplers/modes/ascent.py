@@ -84,7 +84,7 @@ class Landscape:
 
 
 def climb(target: Target, state: np.ndarray) -> None:
-    """Move a state that is far out to near a mode. From there, a trajectory would turn its fall into a flight."""
+    """Move a state that is far out to near a mode. From there, a trajectory would gain too much speed to stop."""
     target.unconstrain(state)
     landscape, reached = Landscape(target, state), None
     for reached, remaining in landscape.ascend(state[landscape.cells]) if landscape.size else ():  # noqa: B007
