@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import ModelError
 from ..library import DISTRIBUTIONS, standard_call
+from ..library.categorical import CELLS
 from ..library.declare import Argument, Distribution
 from ..syntax import ast
 from .absent import no_distribution
@@ -63,7 +64,7 @@ def parameters_of(scope: Scope, relation: ast.Stochastic, distribution: Distribu
         if name == "len" and node == ast.Number(0.0, span=node.span):
             node = _defaults(relation.target)[name]
         if domain.rank:
-            weights = distribution.support.whole and not distribution.support.rank and -1 < domain.lower <= 0
+            weights = distribution.support.whole and not distribution.support.rank and domain.lower in (0, CELLS.lower)
             part = stretch(scope, node) if weights else None
             # Padding would shift the categories of a range that starts later.
             value = part.padded(0.0) if part and part.first.is_(1) else scope.tensor(scope.value(node))
