@@ -30,6 +30,11 @@ def test_jumps_within_a_gibbs_sweep_keep_the_joint_distribution(monkeypatch):
     assert in_succession(labelled, {}, leaves, "auto") < LIMIT
 
 
+def test_a_chain_that_jumps_also_moves_singly_so_that_no_narrow_mode_holds_it():
+    plan = Model(*with_idle_children(TWO_MODES, {}, LEAVES)).ensemble.compiled.candidates[0].plan
+    assert [update.method for update in plan.updates] == ["jumps between modes", "NUTS", "slice"]
+
+
 def test_only_plans_that_jump_compete():
     declined = Model(*with_idle_children(TWO_MODES, {}, LEAVES)).samplers.declined
     assert "gibbs with mode jumps" not in declined

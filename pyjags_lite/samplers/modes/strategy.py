@@ -8,8 +8,11 @@ from ..analysis import Analysis
 from ..gibbs import gibbs, gibbs_sweep
 from ..hmc.update import HMCUpdate
 from ..plan import Candidate, Plan
+from ..single_site.sweep import SingleSite
 from ..update import Declined
 from .jump import ModeJump
+
+_SINGLE_SHARE = 0.25  # of the iterations, in which slice moves free a chain from a mode that is narrower than its steps
 
 
 def mode_jumps(analysis: Analysis) -> Candidate | Declined:
@@ -18,8 +21,16 @@ def mode_jumps(analysis: Analysis) -> Candidate | Declined:
     if len(modes.found) < 2:
         return Declined("the search found one mode")
     left_out = analysis.summed_out or analysis.effects
-    updates = [ModeJump(modes), HMCUpdate(analysis.posterior, modes.target, left_out, alone=False)]
-    return Candidate(lambda: Plan(updates, left_out), crosses_modes=True)
+
+    def plan() -> Plan:
+        posterior, target = analysis.posterior, modes.target
+        updates = [ModeJump(modes), HMCUpdate(posterior, target, left_out, alone=False)]
+        if not left_out:
+            reason = "one metric cannot suit every mode"
+            updates.append(SingleSite(posterior, target.addresses, analysis.equations, reason, share=_SINGLE_SHARE))
+        return Plan(updates, left_out)
+
+    return Candidate(plan, crosses_modes=True)
 
 
 def gibbs_with_mode_jumps(analysis: Analysis) -> Candidate | Declined:
