@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from pyjags_lite import Model
@@ -79,3 +80,13 @@ def test_every_strategy_that_declines_says_why():
     assert {"joint enumeration", "collapsed block"} <= set(model.samplers.declined) and all(
         model.samplers.declined.values()
     )
+
+
+def test_a_tail_that_is_found_late_does_not_cost_the_collapsed_plan_the_contest():
+    text = """model { m ~ dnorm(0, 1.0E-10); between ~ dgamma(0.001, 0.001); within ~ dgamma(0.001, 0.001)
+      for (j in 1:6) { u[j] ~ dnorm(m, between); for (i in 1:5) { y[j, i] ~ dnorm(u[j], within) } } }"""
+    y = np.add.outer([-70, -30, -5, 10, 35, 60], [-65, -30, 0, 30, 65])
+    model = Model(text, {"y": y}, n_chains=12, seed=1)
+    model.update(2000)
+    model.sample(1)
+    assert all(chain.plan.updates[0].method == "collapsed Metropolis" for chain in model.ensemble.chains)

@@ -79,6 +79,15 @@ class CollapsedMover(Mover):
         return self.walker.window
 
     @property
+    def efficiency(self) -> float:
+        """Half of what independent proposals give at this acceptance, once the mixture is fitted.
+
+        A window that first finds a tail sticks there and scores badly, although the next fit covers that tail.
+        """
+        accepted = self.walker.acceptance * (self.walker.fitted and not self.window)
+        return 0.5 * accepted / (2 - accepted)
+
+    @property
     def sound(self) -> bool:
         return bool(self.cancellation.worst < _MOST_CANCELLATION / 100)
 

@@ -52,6 +52,12 @@ class Walker:
     def fitted(self) -> bool:
         return bool(self.progress.independent_share != Progress().independent_share)
 
+    @property
+    def acceptance(self) -> float:
+        """The share of the kept points that differ from the one before."""
+        points = self.points[: int(self.progress.points), 0]
+        return float((np.diff(points) != 0).mean()) if len(points) > 1 else 0.0
+
     def learn(self) -> None:
         """Fit the proposals at the end of a window. `take_up` must follow."""
         progress = self.progress
