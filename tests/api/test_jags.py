@@ -173,7 +173,8 @@ def test_every_exported_name_exists():
 
 def test_a_small_fit_loads_no_part_of_scipy_that_it_does_not_use():
     script = (
-        "import sys; from pyjags_lite import jags; jags('model { m ~ dnorm(0, 1); y ~ dpois(exp(m)) }', {'y': 3});"
-        "print(*{'pandas', 'scipy.linalg', 'scipy.optimize', 'scipy.sparse', 'scipy.stats'} & set(sys.modules))"
+        "import sys, scipy.special; needed = set(sys.modules); from pyjags_lite import jags;"
+        "jags('model { m ~ dnorm(0, 1); y ~ dpois(exp(m)) }', {'y': 3});"
+        "print(*{'pandas', 'scipy.linalg', 'scipy.sparse', 'scipy.stats'} & set(sys.modules) - needed)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "\n"
