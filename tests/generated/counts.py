@@ -49,7 +49,8 @@ def check_relaxed_counts(checker, update):
     if math.isfinite(passage(back := checker.fresh(state), rng, 1)):
         update.exit.call(back)
         assert (back[relaxed.counts] % 1 == 0).all()
-        inside = (back[relaxed.counts] >= relaxed.space.lower[relaxed.counts]).all()
+        lower, upper = relaxed.space.lower[relaxed.counts], relaxed.space.upper[relaxed.counts]
+        inside = ((lower <= back[relaxed.counts]) & (back[relaxed.counts] <= upper)).all()
         expected = checker.density(back) if inside else -math.inf
         _assert_same(update.true_density.call(checker.fresh(back)), expected, "true density", written)
 
