@@ -7,9 +7,7 @@ import numpy as np
 from pyjags_lite.plates.steps import GRADIENT, VALUE
 from pyjags_lite.samplers.factors import moves
 
-
-def _slopes(function, point, step):
-    return np.array([function(point + x) - function(point - x) for x in step * np.eye(len(point))]) / (2 * step)
+from .densities import slopes
 
 
 def _quadratic(checker, state, cells):
@@ -62,7 +60,7 @@ def check_dense_field(checker, update):
         return state[moved]
 
     def written(point):
-        jacobian = np.linalg.slogdet(_slopes(values, point, 1e-6))[1]
+        jacobian = np.linalg.slogdet(slopes(values, point, 1e-6))[1]
         claimed(point)
         if not field.integrated:
             return checker.density(state) + jacobian
@@ -75,7 +73,7 @@ def check_dense_field(checker, update):
         np.testing.assert_allclose(claimed(point) - claimed(start), written(point) - written(start), 1e-5, 1e-5)
     for k in np.flatnonzero(np.isfinite(field.transform.ceiling)):
         assert not claimed(np.where(np.arange(len(point)) == k, field.transform.ceiling[k] + 0.01, point)) > -np.inf
-    expected = _slopes(claimed, point, 1e-5)[count:]
+    expected = slopes(claimed, point, 1e-5)[count:]
     claimed(point)
     np.testing.assert_allclose(laplace.slope, expected, 1e-4, 1e-4, err_msg="gradient")
     checker.done["whitened dense field"] += 1
@@ -99,7 +97,7 @@ def check_factor_moves(checker, update):
         mover.undo(state, None, k)
         assert (state[cells] == here).all()
         np.testing.assert_allclose(moved(there, -0.01)[1], here, 1e-12, 1e-12)
-        matrix = _slopes(lambda point, moved=moved: moved(point)[1], here, 1e-4)
+        matrix = slopes(lambda point, moved=moved: moved(point)[1], here, 1e-4)
         if claimed > -np.inf:
             np.testing.assert_allclose(claimed, np.linalg.slogdet(matrix)[1], atol=1e-7)
         checker.done["factor " + moves.KINDS[move.kind]] += 1
@@ -120,7 +118,7 @@ def check_interweaving(checker, update):
         return state[distinct]
 
     def written(point):
-        jacobian = np.linalg.slogdet(_slopes(values, point, 1e-6))[1]
+        jacobian = np.linalg.slogdet(slopes(values, point, 1e-6))[1]
         values(point)
         return checker.density(state) + jacobian
 
@@ -131,7 +129,7 @@ def check_interweaving(checker, update):
     np.testing.assert_allclose(values(start), checker.truth[distinct], 1e-7, 1e-9, err_msg="inverse map")
     point = start + np.pad(0.1 * checker.rng.normal(size=len(free)), (0, len(cells) - len(free)))
     np.testing.assert_allclose(claimed(point) - claimed(start), written(point) - written(start), 1e-5, 1e-5)
-    expected = _slopes(claimed, point[: len(free)], 1e-6)
+    expected = slopes(claimed, point[: len(free)], 1e-6)
     claimed(point)
     np.testing.assert_allclose(state[target.gradient[: len(free)]], expected, 1e-4, 1e-4, err_msg="gradient")
     checker.done["interweaving"] += 1

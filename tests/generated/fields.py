@@ -7,15 +7,13 @@ from pyjags_lite.native.jit import STATE
 from pyjags_lite.plates.steps import GRADIENT
 from pyjags_lite.samplers.fields.whitening import pull_back
 
+from .densities import slopes
+
 
 @Driver
 def _force(s):
     s.density(GRADIENT)
     pull_back(s.whitening, 1, STATE + s.gradient, s.force)
-
-
-def _slopes(function, point, step=1e-5):
-    return np.array([function(point + x) - function(point - x) for x in step * np.eye(len(point))]) / (2 * step)
 
 
 def check_field(checker, update):
@@ -46,10 +44,10 @@ def check_field(checker, update):
         return state[moved]
 
     def written(point):
-        slopes = _slopes(mapped, point)
-        ignored = np.linalg.svd(slopes[count:])[0][:, size - count :].T @ point[count:]
+        jacobian = slopes(mapped, point)
+        ignored = np.linalg.svd(jacobian[count:])[0][:, size - count :].T @ point[count:]
         # The map is triangular: the scales do not depend on z.
-        blocks = (slopes[:count, : len(update.above)], count), (slopes[count:], size - count)
+        blocks = (jacobian[:count, : len(update.above)], count), (jacobian[count:], size - count)
         volume = sum(np.log(np.linalg.svd(block, compute_uv=False)[:rank]).sum() for block, rank in blocks)
         mapped(point)
         return checker.density(state) + volume - ignored @ ignored / 2
@@ -60,7 +58,7 @@ def check_field(checker, update):
     if found > -20 or expected > -20:
         assert abs(found - expected) < 2e-4 * (1 + abs(expected)), f"density of the whitened field: {found}, {expected}"
     with np.errstate(invalid="ignore"):
-        coarse, fine = (_slopes(claimed, point, step)[count:] for step in (1e-4, 1e-5))
+        coarse, fine = (slopes(claimed, point, step)[count:] for step in (1e-4, 1e-5))
     if np.isfinite(fine).all() and np.allclose(coarse, fine, 1e-5, 1e-5):
         claimed(point)
         _force(mover)(state)
