@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from itertools import permutations
 from typing import Any
 
 import numpy as np
 
-from .algebra import combination, factors, linear
+from .algebra import Linear, combination, factors, linear
 from .gamma import MODEST, log_rising
 from .node import Expr, apply, const, rewrite
 from .primitives import times, where
@@ -120,19 +121,34 @@ def _with_log_ratio(total: Expr) -> Expr | None:
     """A sum with x log(x) - (x + k) log(x + n) as x log(x / (x + n)) - k log(x + n), whose terms do not cancel."""
     form = linear(total)
     for atom, weight in form.items():
-        parts = factors(atom)[1]
-        for power, logarithm in permutations(parts) if len(parts) == 2 else ():
-            inner = logarithm.args[0] if logarithm.op == "log" else logarithm
-            for x in inner.args if logarithm.op == "log" and inner.op == "add" else ():
-                k = const(0.0) if power is x else _without(power, x)
-                if k is None or not _is_size(x):
-                    continue
-                for product in (apply(op, *pair) for op in _PRODUCTS for pair in permutations([x, stable("log", x)])):
-                    own = linear(product)
-                    if own and all(np.array_equal(form.get(y, 0.0), -weight * scale) for y, scale in own.items()):
-                        others = [(y, scale) for y, scale in form.items() if y is not atom and y not in own]
-                        share = stable("times", x, stable("log", x) - logarithm)
-                        return combination([*others, (share, -weight), (times(k, logarithm), weight)])
+        for x, k, logarithm in _shifted_logs(atom):
+            if own := _terms_of_x_log_x(form, x, -weight):
+                others = [(y, scale) for y, scale in form.items() if y is not atom and y not in own]
+                share = stable("times", x, stable("log", x) - logarithm)
+                return combination([*others, (share, -weight), (times(k, logarithm), weight)])
+    return None
+
+
+def _shifted_logs(product: Expr) -> Iterator[tuple[Expr, Expr, Expr]]:
+    """x, k and log(x + n), for each way to read a product as (x + k) log(x + n) where x is a size."""
+    parts = factors(product)[1]
+    if len(parts) != 2:
+        return
+    for power, logarithm in permutations(parts):
+        if logarithm.op != "log" or logarithm.args[0].op != "add":
+            continue
+        for x in filter(_is_size, logarithm.args[0].args):
+            if (k := const(0.0) if power is x else _without(power, x)) is not None:
+                yield x, k, logarithm
+
+
+def _terms_of_x_log_x(form: Linear, x: Expr, weight: Any) -> Linear | None:
+    """The terms of x log(x), if a sum holds it with this weight, however the product is spelt."""
+    for op in _PRODUCTS:
+        for pair in permutations([x, stable("log", x)]):
+            own = linear(apply(op, *pair))
+            if own and all(np.array_equal(form.get(y, 0.0), weight * scale) for y, scale in own.items()):
+                return own
     return None
 
 
