@@ -16,7 +16,7 @@ Row = Sequence[str]
 
 SAMPLE_ROWS = 200
 _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,\s]*+(?:[eE][-+]?\d+)?")
-_STAND_IN = re.compile(r"-?Inf|#[A-Z/0]+[!?]")
+_STAND_IN = re.compile(r"-?[Ii]nf|#[A-Z/0]+[!?]")
 _SUMMARY = re.compile(r"(?:grand |sub)?(?:totals?|sum|mean|average|summe|gesamt)\W*", re.IGNORECASE)
 
 
@@ -57,6 +57,8 @@ def header_row(rows: Sequence[Row]) -> int | None:
     widest = max(widths.values())
     # Of two equally wide rows, one with an empty row below it and more words after that is a title.
     tops = [k for k in wordy if not (k + 1 not in widths and _next_is_header(k, widths, wordy))]
+    # A comment can be as wide as a table of one column. The last may be the header, as NumPy writes it.
+    tops = [k for k in tops if not (widths[k] == 1 and rows[k][0].startswith("# ") and k + 1 in wordy)]
     best = max(tops, key=widths.__getitem__, default=None)
     if best is not None and 2 * widths[best] >= widest:
         above = [k for k in widths if k < best and k not in wordy and widths[k] >= widths[best]]
@@ -97,7 +99,7 @@ def _check_second_header(header: Row, body: list[Row], number: int, origin: str)
     ):
         raise ModelError(
             f"{origin} seems to have two rows of headings: row {number} has no numbers ({_shown(body[0])}).",
-            hint="Keep only the row that names the columns, without units or group names.",
+            hint="Keep only the row that names the columns, without units or group names. If it is data, correct it.",
         )
 
 

@@ -143,6 +143,14 @@ def test_csv_as_people_save_it(saved, content):
     assert_same(data, TABLE)
 
 
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [("# Exported: today\n# Source: us\ny\n1.5\n2\n", [1.5, 2]), ("y\ninf\n2\n", [np.inf, 2])],
+)
+def test_the_header_of_one_column_is_told_from_its_neighbours(saved, content, expected):
+    assert_same(read_data(saved("d.csv", content)), {"y": expected})
+
+
 def test_workbook_as_people_lay_it_out(saved):
     rows = [
         ["Survey"],
