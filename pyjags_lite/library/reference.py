@@ -81,7 +81,8 @@ over the whole map, and are 0 in an area with no neighbours. NIMBLE's `dcar_norm
 
 ### Named arguments
 
-Any parameter of a distribution can be given by its name above, or by NIMBLE's, as in `dnorm(0, sd = 2)`.
+Any parameter of a distribution can be given by its name above, or by NIMBLE's, as in `dnorm(0, sd = 2)`. A name has
+NIMBLE's meaning and is converted: that call is `dnorm(0, 1 / 2^2)`.
 
 {keywords}
 
