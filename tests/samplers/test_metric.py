@@ -30,6 +30,12 @@ def test_a_normal_is_recovered_from_a_few_draws(size, dense):
     np.testing.assert_allclose(fitted.whiten(mean[None]), 0, atol=tolerance)
 
 
+@pytest.mark.parametrize("dense", [0, 1])
+def test_points_that_lie_very_close_together_give_each_scale(dense):
+    draws, scale = 1e-8 * np.random.default_rng(0).normal(size=(30, 3)), np.array([1.0, 0.2, 5.0])
+    np.testing.assert_allclose(fit_arrowhead(draws, -draws / scale**2, dense).scale[1:], scale[1:], 1e-6)
+
+
 @pytest.mark.parametrize("draws", [np.ones((9, 3)), np.full((9, 3), np.inf)])
 def test_draws_that_have_not_moved_or_overflow_give_no_fit(draws):
     assert fit_arrowhead(draws, np.ones((9, 3)), 3) is None

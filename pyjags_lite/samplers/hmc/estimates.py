@@ -58,7 +58,9 @@ def _squares(values: np.ndarray) -> np.ndarray:
 def _ratio(draws: np.ndarray, gradients: np.ndarray) -> np.ndarray:
     """Each column's scale. Where the density is flat, the draws' own spread."""
     spread, steepness = np.sqrt(_squares(draws) / len(draws)), np.sqrt(_squares(gradients) / len(draws))
-    return np.where(spread * steepness > 1e-12, np.sqrt(spread / steepness), np.maximum(spread, 1e-3))
+    # Between points that lie very close together, the gradient changes little even where the density is curved.
+    curved = (spread * steepness > 1e-12) | (steepness > 1e-6 * spread)
+    return np.where(curved, np.sqrt(spread / steepness), np.maximum(spread, 1e-3))
 
 
 def _shrunk(slopes: np.ndarray, errors: np.ndarray) -> np.ndarray:
