@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from pyjags_lite import Model, jags, library, read_data
+from pyjags_lite import jags, library
 from pyjags_lite.cli import main
 
 ROOT = Path(__file__).parents[2]
@@ -34,22 +34,16 @@ def forget_declarations():
         table.update(entries)
 
 
-def assumed_by_results():
-    data = read_data(ROOT / "models" / "fabric.csv") | {"n": 32}
-    fit = jags(ROOT / "models" / "fabric.bug", data, ["alpha", "beta", "lambda.i"], seed=1)
-    return {"fit": fit, "fit1": fit, "fit2": fit.update(100), "length": data["x.i"]}
-
-
 def assumed_by_long_runs():
     code = """model { for (i in 1:3) { z[i] ~ dbern(0.5); y[i] ~ dnorm(alpha + beta * z[i], sigma^-2) }
                       alpha ~ dnorm(0, 1); beta ~ dnorm(0, 1); sigma ~ dunif(1, 2) }"""
     simulated = [[0, 1, 2], [1, 0, 1]]
     datasets = [{"y": y} for y in simulated]
-    given = {"code": code, "data": datasets[0], "datasets": datasets, "simulated": simulated, "estimates": []}
-    return given | {"Model": Model, "jags": jags, "fit": jags(code, datasets[0], seed=1)}
+    given = {"code": code, "data": datasets[0], "datasets": datasets, "simulated": simulated}
+    return given | {"jags": jags, "fit": jags(code, datasets[0], seed=1)}
 
 
-ASSUMED = {"results.md": assumed_by_results, "long-runs.md": assumed_by_long_runs}
+ASSUMED = {"long-runs.md": assumed_by_long_runs}
 
 
 @pages_with(HOOK["EXAMPLE"])
