@@ -363,7 +363,8 @@ def loop(first: Operand, stop: Operand | None = None, step: int = 1) -> Iterator
     with repeat():
         i = counter.value
         leave_if(i >= stop if step > 0 else i <= stop)
-        yield i
+        # A cast that costs nothing hides the counter from LLVM's strength reduction, which is slow and gains nothing.
+        yield i.reinterpret("f").reinterpret("i")
         counter.value = i + step
 
 

@@ -48,20 +48,27 @@ def _host() -> tuple[Any, str, str]:
     return llvm.Target.from_default_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
+def _new_machine(level: int) -> Any:
+    target, cpu, features = _host()
+    return target.create_target_machine(cpu=cpu, features=features, opt=level, jit=True)
+
+
+_shared_machine = cache(_new_machine)  # its tables take as long to build as a short function does
+
+
 class Code:
-    """Machine code, freed with the last reference to it."""
+    """Machine code, freed with the last reference to it. It is made under `_lock`."""
 
     def __init__(self, text: str) -> None:
-        target, cpu, features = _host()
-        level = 2 if text.count("\n") < _LINES_WORTH_OPTIMISING else 0
-        machine = target.create_target_machine(cpu=cpu, features=features, opt=level, jit=True)
-        context = llvm.create_context()
-        module = llvm.parse_assembly(text, context)
-        module.verify()
-        _promote_variables(module, machine)
-        self._engine = llvm.create_mcjit_compiler(module, machine)
+        machine = _shared_machine(1 if text.count("\n") < _LINES_WORTH_OPTIMISING else 0)
+        self._context = llvm.create_context()
+        # An engine frees its machine, so it gets one of its own, and only loads what the shared one has written.
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", self._context), _new_machine(0))
+        with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+            module.verify()
+            _promote_variables(module, machine)
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(machine.emit_object(module)))
         self._engine.finalize_object()
-        self._context = context
         self.address: int = self._engine.get_function_address("f")
         self.function = _SIGNATURE(self.address)
 
@@ -84,7 +91,8 @@ def module_text(body: Callable[[], Operand | None]) -> str:
     with function.writing():
         result = body()
         function.lines.append(f"ret {cast(0.0 if result is None else result, 'f')}")
-    header = "define double @f(ptr %state, ptr %slots, ptr %generator, i64 %a, i64 %b) nounwind {"
+    # Scheduling for one model of processor takes time, and the processor reorders instructions anyway.
+    header = 'define double @f(ptr %state, ptr %slots, ptr %generator, i64 %a, i64 %b) nounwind "tune-cpu"="generic" {'
     return "\n".join([*function.declarations, header, *function.locals, *function.lines, "}"])
 
 
