@@ -13,6 +13,7 @@ from ..samplers.mixing import Watch
 from ..samplers.strategies import candidates
 from ..starts.starter import Starter
 from .monitor import Monitor, choose
+from .process import serial_blas
 
 
 class CompiledModel:
@@ -25,7 +26,8 @@ class CompiledModel:
         self.graph, self.space, self.lock = graph, graph.space, graph.space.lock
         self.posterior = posterior_of(graph, optimise=sampler != "baseline")
         self.analysis = Analysis(self.posterior, sampler)
-        offered, self.declined = candidates(self.analysis)
+        with serial_blas(self):
+            offered, self.declined = candidates(self.analysis)
         self.strategies, self.candidates = list(offered), list(offered.values())
         self.starter, self.watch = Starter(self.analysis), Watch(self.posterior)
         self._monitors: dict[tuple[str, ...], Monitor] = {}

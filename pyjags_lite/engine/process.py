@@ -8,12 +8,16 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from ..errors import ModelError
 from ..native.forks import held_across_forks
+from ..plates.steps import Invoke
 from ..syntax import MAX_NESTING
-from .compiled_model import CompiledModel
+
+if TYPE_CHECKING:
+    from .compiled_model import CompiledModel
 
 _FRAMES = 20 * MAX_NESTING  # the graph's passes take several for each level of an expression
 _SMALL_ORDER = 24  # of matrices that BLAS gives to one thread anyway
@@ -57,15 +61,24 @@ def _more_frames() -> Iterator[None]:
 
 
 @cache
-def _blas(with_scipy: bool) -> Any:
-    """The libraries loaded so far. SciPy brings a second one."""
+def _blas() -> Any:
+    """NumPy's library, and any other that was loaded before the first fit."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _further_blas() -> Any:
+    """The library that SciPy brings, unless it is among those. It must be loaded before it can be limited."""
+    known = {library["filepath"] for library in _blas().info()}
+    import_module("scipy.linalg")
+    loaded = _blas.__wrapped__()
+    return loaded.select(filepath=[x["filepath"] for x in loaded.info() if x["filepath"] not in known])
 
 
 _deep = _Shared(_more_frames)
-_serial = _Shared(lambda: _blas("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas"))
+_serial, _further_serial = _Shared(lambda: _blas().limit(limits=1)), _Shared(lambda: _further_blas().limit(limits=1))
 
 
 @contextmanager
@@ -82,10 +95,16 @@ def building() -> Iterator[None]:
         raise ModelError("An expression of this model is nested too deeply to compile.", hint=hint) from None
 
 
-def serial_blas(compiled: CompiledModel, tuning: bool = True) -> AbstractContextManager[None]:
+def _calls_blas(compiled: CompiledModel) -> bool:
+    """Whether the model's machine code may give SciPy's BLAS enough work for several threads."""
+    routines = (step for step in compiled.space.definitions if isinstance(step, Invoke) and step.routine.blas)
+    sizes = (cells.counts.max(initial=0) for step in routines for cells in step.inputs)
+    return bool(compiled.analysis.dense_normals) or max(sizes, default=0) > _SMALL_ORDER**2
+
+
+@contextmanager
+def serial_blas(compiled: CompiledModel, tuning: bool = True) -> Iterator[None]:
     """BLAS's own threads only spin beside the chains', and their number would change the rounding, and so the draws."""
-    large = (tuning and len(compiled.posterior.unknowns) > _SMALL_ORDER) or any(
-        sum(extent > _SMALL_ORDER for extent in variable.shape) > 1 for variable in compiled.graph.variables.values()
-    )
-    large |= "scipy.linalg" in sys.modules  # machine code may call it, with many vectors beside a small matrix
-    return _serial if large else nullcontext()
+    in_code, in_tuning = _calls_blas(compiled), tuning and len(compiled.posterior.unknowns) > _SMALL_ORDER
+    with _further_serial if in_code else nullcontext(), _serial if in_code or in_tuning else nullcontext():
+        yield

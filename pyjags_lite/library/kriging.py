@@ -142,7 +142,7 @@ def _regress(result: Buffer, _: Array, matrix: Buffer, cross: Buffer, gaps: Buff
         result[k] = math.nan
 
 
-_REGRESSION = Routine("kriging", _regress, cost=lambda size: 1000 + 10 * size + size**1.5 / FLOPS_A_CYCLE)
+_REGRESSION = Routine("kriging", _regress, cost=lambda size: 1000 + 10 * size + size**1.5 / FLOPS_A_CYCLE, blas=True)
 
 
 def conditional(

@@ -248,6 +248,7 @@ LOGDET = Routine(
     _logdet,
     adjoint=Routine("logdet adjoint", _logdet_adjoint, lambda size, *_: size, cost=_cubic(4)),
     cost=_cubic(0.5),
+    blas=True,
 )
 INVERSE = Routine(
     "inverse",
@@ -255,14 +256,18 @@ INVERSE = Routine(
     lambda size: size,
     Routine("inverse adjoint", _inverse_adjoint, cost=_products(2)),
     cost=_cubic(4),
+    blas=True,
 )
-CHOLESKY = Routine("cholesky", _cholesky, cost=_cubic(0.5))
-GRAM = Routine("gram", _gram, adjoint=Routine("gram adjoint", _gram_adjoint, cost=_cubic(0.5)), cost=_cubic(0.2))
+CHOLESKY = Routine("cholesky", _cholesky, cost=_cubic(0.5), blas=True)
+GRAM = Routine(
+    "gram", _gram, adjoint=Routine("gram adjoint", _gram_adjoint, cost=_cubic(0.5)), cost=_cubic(0.2), blas=True
+)
 PRODUCT = Routine(
     "product",
     _product,
     adjoint=Routine("product adjoint", _product_adjoint, cost=lambda size: 600 + 12 * size),
     cost=lambda size: 300 + 6 * size,
+    blas=True,
 )
 MEXP = Routine(
     "mexp",
@@ -270,6 +275,7 @@ MEXP = Routine(
     lambda size: size,
     Routine("mexp adjoint", _mexp_adjoint, lambda size, *_: 12 * size, cost=_products(160)),
     cost=_products(20),
+    blas=True,
 )
 
 

@@ -91,4 +91,4 @@ def normal_log_density(gaps: Tensor, matrix: Tensor, covariance: bool) -> Expr:
 
 def _routine(n: int, cost: float, adjoint_cost: float) -> Routine:
     adjoint = Routine("normal density adjoint", _adjoint, lambda *_: 2 * n * n + 3, cost=lambda _: adjoint_cost)
-    return Routine("normal density", _log_density, lambda _: 2 * n * n + 1, adjoint, cost=lambda _: cost)
+    return Routine("normal density", _log_density, lambda _: 2 * n * n + 1, adjoint, cost=lambda _: cost, blas=True)

@@ -36,6 +36,7 @@ class Routine:
     adjoint: Routine | None = None
     random: bool = False
     cost: Callable[[int], float] = field(default=lambda size: 60 + 12 * size)  # rough cycles, from the input size
+    blas: bool = False  # whether it, or its adjoint, calls BLAS or LAPACK
 
     def scratch(self, inputs: Sequence[Cells]) -> int:
         sizes = [int(cells.counts.max(initial=0)) for cells in inputs]
