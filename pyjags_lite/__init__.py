@@ -1,5 +1,7 @@
 """Run BUGS and JAGS models from Python. Start with `jags`, or with `Model` to go step by step."""
 
+import gc
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -43,12 +45,27 @@ _HOMES = {
     "results": ("Fit", "compare", "draw_graph"),
 }
 
+
+def _imported(module: str) -> Any:
+    """With the garbage collector paused, since it would search the new objects again and again and free none."""
+    if module in sys.modules or not gc.isenabled():
+        return import_module(module)
+    gc.disable()
+    try:
+        return import_module(module)
+    finally:
+        if not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()  # which leaves them in the oldest generation
+        gc.enable()
+
+
 if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
 
     def __getattr__(name: str) -> Any:
         for home, names in _HOMES.items():
             if name in names:
-                return getattr(import_module(f"{__name__}.{home}"), name)
+                return getattr(_imported(f"{__name__}.{home}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

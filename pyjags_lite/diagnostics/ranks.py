@@ -6,7 +6,8 @@ from functools import cached_property, lru_cache
 from typing import Literal
 
 import numpy as np
-from scipy.special import ndtri
+
+from ..expr.special import ndtri
 
 
 class Ranking:

@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 import numpy as np
-import scipy.special as sp
 
+from . import special as sp
 from .node import HUGE, PRIMITIVES, Expr, const
 from .primitives import Operation, check, differences, maximum, minimum, primitive, where
 from .transcendental import LOG_SQRT_2PI, log, log1p, polynomial

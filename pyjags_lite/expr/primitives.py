@@ -8,11 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import scipy.special as sp
 
 from ..native import builder, external
 from ..native.builder import cast, intrinsic
-from . import intervals
+from . import intervals, special
 from .intervals import increasing
 from .node import PRIMITIVES, TINY, Expr, Primitive, apply
 
@@ -292,7 +291,7 @@ def from_scipy(name: str, partials: Operation | None = None, **parts: Any) -> Op
     """A function of `scipy.special`."""
     slopes = partials or (lambda _, *args: differences(name, *args))
     return primitive(
-        name, getattr(sp, name), lambda *x: external.special(name, *x), partials=slopes, cost=2000, **parts
+        name, special.function(name), lambda *x: external.special(name, *x), partials=slopes, cost=2000, **parts
     )
 
 

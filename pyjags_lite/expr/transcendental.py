@@ -8,10 +8,10 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import scipy.special as sp
 
 from ..native import elementary
 from ..native.builder import Value, cast
+from . import special as sp
 from .intervals import increasing, positive
 from .node import HUGE, Expr
 from .primitives import Operation, equal, primitive, times, where

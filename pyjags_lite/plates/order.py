@@ -12,6 +12,9 @@ import networkx as nx
 import numpy as np
 
 from ..expr import DUMP
+from ..native.builder import Value, Variable, leave_if, loop, repeat, when
+from ..native.driver import Driver, Fields
+from ..native.jit import STATE
 from .steps import L, Link, Linked, Recursion, addresses_of, touching
 from .tables import Cells, number, starts_of
 
@@ -67,6 +70,19 @@ def in_order(steps: Sequence[L], size: int) -> list[L | Recursion[L]]:
     return [item for generation in generations(steps, size) for item in generation]
 
 
+@Driver
+def _search(s: Fields, seeds: Value) -> None:
+    """Breadth first, from the vertices at the head of the queue. The state is 1 at those that have been reached."""
+    head, tail = Variable(0), Variable(seeds)
+    with repeat():
+        leave_if(head.value == tail.value)
+        vertex = s.queue[head.value]
+        head.value += 1
+        with loop(s.ends[vertex], s.ends[vertex + 1]) as k, when(STATE[child := s.children[k]] == 0.0):
+            STATE[child], s.queue[tail.value] = 1.0, child
+            tail.value += 1
+
+
 class RowGraph:
     """Dependence row by row. The vertices are each step's rows, then shared sets of addresses, then addresses."""
 
@@ -114,17 +130,12 @@ class RowGraph:
 
     def reach(self, marked: np.ndarray, backwards: bool) -> np.ndarray:
         """The vertices that the marked addresses lead to, or come from."""
-        from scipy.sparse import csgraph, csr_array
-
         seeds = np.flatnonzero(marked[self.addresses]) + self.first_address
         ends, children = self.children(backwards)
-        ends, children = np.append(ends, len(children) + len(seeds)), np.concatenate([children, seeds])
-        matrix = csr_array(
-            (np.ones(len(children)), children.astype(np.int32), ends.astype(np.int32)), (self.size + 1,) * 2
-        )
-        reached = np.zeros(self.size + 1, dtype=bool)
-        reached[csgraph.breadth_first_order(matrix, self.size, return_predecessors=False)] = True
-        return reached[:-1]
+        reached, queue = np.zeros(self.size), np.zeros(self.size, dtype=np.int64)
+        reached[seeds], queue[: len(seeds)] = 1.0, seeds
+        _search(ends=ends, children=children, queue=queue)(reached, None, len(seeds))
+        return reached > 0
 
     def levels(self) -> np.ndarray:
         """For each vertex, the most rows on a path that leads to it (Kahn's algorithm)."""

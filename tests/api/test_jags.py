@@ -172,9 +172,11 @@ def test_every_exported_name_exists():
 
 
 def test_a_small_fit_loads_no_part_of_scipy_that_it_does_not_use():
+    model = """model { m[1] ~ dnorm(s, 1); s ~ dnorm(0, 1) T(0,)
+      for (t in 2:3) { m[t] ~ dnorm(m[t-1], 1) }; y ~ dpois(exp(m[3])) }"""
     script = (
-        "import sys, scipy.special; needed = set(sys.modules); from pyjags_lite import jags;"
-        "jags('model { m ~ dnorm(0, 1); y ~ dpois(exp(m)) }', {'y': 3});"
-        "print(*{'pandas', 'scipy.linalg', 'scipy.sparse', 'scipy.stats'} & set(sys.modules) - needed)"
+        f"import gc, sys; from pyjags_lite import jags; jags({model!r}, dict(y=3), n_iter=200, warn=False);"
+        "assert gc.isenabled() and not gc.get_freeze_count();"
+        "print(*{'pandas', 'scipy.linalg', 'scipy.sparse', 'scipy.special', 'scipy.stats'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "\n"

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import gammaln, xlogy
 
 from ...expr import Expr, branch, rewrite, walk
+from ...expr.special import gammaln, xlogy
 from ...plates.space import Space
 
 _ENTRIES = 2048  # few enough to stay in the processor's nearest cache
