@@ -6,13 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..expr import DUMP, Expr, const, load, pick, substitute, walk
+from ..expr import DUMP, PRIMITIVES, Expr, const, load, pick, substitute, times, walk
 from ..expr.algebra import adjoints, dependents
 from ..expr.node import ANYTHING
 from ..plates.order import spread
 from ..plates.space import Space
 from ..plates.steps import GRADIENT, VALUE, Output, Program, Recursion, Stage, Step, addresses_of, link
 from ..plates.tables import Cells
+from .cost import cost
+
+_WORTH_NOTING = 20_000  # cycles of a stage; a shorter one is as well computed again
+_CHEAP = 10  # cycles of an operation, such as a division
 
 
 def redirected(reference: Expr, table: np.ndarray) -> Expr:
@@ -42,6 +46,7 @@ def with_gradient(space: Space, program: Program, variables: np.ndarray) -> tupl
     backward = reverse.uniform()
     for item in reversed(forward):
         backward += reverse.undo(item)
+    forward = [reverse.noting.get(item, item) for item in forward]
     return [reverse.clear, *forward, *both, *backward], reverse.adjoint[variables]
 
 
@@ -63,6 +68,7 @@ class _Reverse:
         self.adjoint[np.concatenate([variables, others])] = cells[: len(cells) - spare]
         self._spare = cells[len(cells) - spare :].tolist()
         self._waiting: dict[Expr, Expr] = {}
+        self.noting: dict[Step | Recursion[Step], Stage] = {}  # forward stages that now note their slopes too
         self.clear = Stage(len(cells), (Output(load(cells), const(0.0), part=GRADIENT),))
 
     def _pass_back(self, seeds: list[tuple[Expr, Expr | float]], defer: bool, guarded: bool) -> list[Output]:
@@ -83,6 +89,8 @@ class _Reverse:
             for out in stage.outputs
             if out.target is None or reaches(out.target, self._active)
         ]
+        if defer and stage.writes and cost(stage) > _WORTH_NOTING:
+            seeds = self._noted(stage, seeds)
         defer &= all(out.value.varies for out in stage.outputs)
         outputs = self._pass_back(
             seeds, defer, guarded=any(out.add and out.target is not None for out in stage.outputs)
@@ -91,6 +99,25 @@ class _Reverse:
             out.value: out.target for out in stage.outputs if out.target is not None and not out.add and out.value.args
         }
         return [replace(out, value=substitute(out.value, results)) for out in outputs] if results else outputs
+
+    def _noted(self, stage: Stage, seeds: list[tuple[Expr, Expr | float]]) -> list[tuple[Expr, Expr | float]]:
+        """Seeds below a stage's exponentials and logarithms, whose slopes it notes so that none is computed twice."""
+        roots = [root for root, _ in seeds]
+        active, costly = dependents(roots, lambda reference: reaches(reference, self._active)), set[Expr]()
+        for node in walk(roots):
+            if node.varies and node.op in PRIMITIVES and (PRIMITIVES[node.op].cost > _CHEAP or costly & {*node.args}):
+                costly.add(node)
+        lower, notes = [], []
+        for root, seed in seeds:
+            if root not in costly:
+                lower.append((root, seed))
+                continue
+            stops = (lambda node: node not in costly, lambda node: not node.varies)
+            for node, slope in min((adjoints([(root, 1.0)], active, stop, True) for stop in stops), key=len).items():
+                notes.append(Output(cells := load(self._space.allocate(stage.rows)), slope, part=GRADIENT))
+                lower.append((node, times(seed, cells)))
+        self.noting[stage] = Stage(stage.rows, (*stage.outputs, *notes))
+        return lower
 
     def uniform(self) -> Program:
         """Pass back the adjoints that loops have left waiting."""

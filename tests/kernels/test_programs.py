@@ -94,6 +94,27 @@ def test_gradient_equals_differences(rows):
     np.testing.assert_allclose(state[gradient], expected, rtol=1e-6, atol=1e-6)
 
 
+def test_a_long_stage_notes_its_slopes_and_computes_no_exponential_twice():
+    space, cells, rng = filled(4)
+    rows, shared = 4001, exp(space.load(cells[0]))
+    (stored, added), x = space.allocate(2 * rows).reshape(2, rows), const(rng.normal(size=rows))
+    one, other = (space.load(rng.choice(cells, rows)) for _ in range(2))
+    outputs = Output(load(stored), exp(one * x) / shared), Output(load(added[0]), ilogit(one + x) * ilogit(other), True)
+    program = [
+        Stage.storing(added, 0.0),
+        Stage(rows, (*outputs, Output(load(added[1:2].repeat(rows)), other * x, True))),
+        Stage.summing(rows, load(stored) * x + load(added) * load(added) / rows),
+    ]
+    both, gradient = with_gradient(space, program, cells)
+    nodes = [walk(out.value for out in stage.outputs) for stage in both]
+    assert sum(any(node.varies and node.op in ("exp", "ilogit") for node in each) for each in nodes) == 1
+    state, steps = space.state(), np.zeros((4, len(space.state())))
+    steps[np.arange(4), cells] = 1e-6
+    expected = [(interpret(program, state + step) - interpret(program, state - step)) / 2e-6 for step in steps]
+    Kernel(both).call(state, None, GRADIENT)
+    np.testing.assert_allclose(state[gradient], expected, rtol=1e-6)
+
+
 def residual(b, x, y):
     return y - b[0] - b[1] * x
 
