@@ -102,18 +102,18 @@ class SummedOut(Marginalised):
         return SumProduct(fuser, Tables(fuser, self._buckets, self.factors)) if self.cells else None
 
     @cached_property
-    def _total(self) -> tuple[list[Stage], list[Stage]]:
-        return self._sum_product.total() if self._sum_product else ([], [])
+    def _total(self) -> list[Stage]:
+        return self._sum_product.total() if self._sum_product else []
 
     @property
     def rest(self) -> list[Term]:
         return self._rest
 
     def steps(self, fuser: Fuser) -> list[Stage]:
-        return [*self._sum_product.steps(fuser), *self._total[0]] if self._sum_product else []
+        return [part for stage in self._total if stage.writes for part in fuser.inlined(stage)]
 
     def sums(self, fuser: Fuser) -> list[Stage]:
-        return self._total[1]
+        return [part for stage in self._total if not stage.writes for part in fuser.inlined(stage)]
 
     @cached_property
     def kernel(self) -> Kernel:

@@ -20,9 +20,11 @@ from ...native.builder import Variable, cast, loop, select
 from ...native.driver import Driver, Fields
 from ...native.external import uniform
 from ...native.jit import STATE
-from ...plates.steps import Stage
+from ...plates.order import restrict
+from ...plates.steps import Stage, touching
 from ...plates.tables import expand, groups, starts_of
 from .buckets import digits
+from .gathering import gathered
 from .tables import WRITTEN_OUT, Tables, adding
 
 _AT_ONCE = 8  # values that one row of code sums
@@ -185,22 +187,28 @@ class SumProduct:
         message = take(self._message(lines, self._messages), place[self._sender[sent]])
         self._messages.append(adding(self._tables.addresses[self._receiver[sent]], message))
 
-    def steps(self, fuser: Fuser) -> list[Stage]:
-        """Fill the tables, and send the messages."""
-        cells = np.sort(self._tables.addresses[self._tables.varying])
-        filling = [part for stage in self._filling for part in fuser.inlined(stage)]
-        return [*([Stage.storing(cells, 0.0)] if len(cells) else []), *filling, *self._messages]
+    def _cleared_and_filled(self, readers: list[Stage] | None = None) -> list[Stage]:
+        """Clear and fill the tables, or only the cells that some `readers` want."""
+        cells, stages = np.sort(self._tables.addresses[self._tables.varying]), self._filling
+        if readers is not None:
+            wanted = self._space.marks(*(x for stage in readers for x in stage.reads))
+            cells, rows = cells[wanted[cells]], [np.flatnonzero(touching(x.writes, wanted, x.rows)) for x in stages]
+            stages = [restrict(x, some) for x, some in zip(stages, rows, strict=True) if len(some)]
+        return [Stage.storing(cells, 0.0), *stages] if len(cells) else []
 
-    def total(self) -> tuple[list[Stage], list[Stage]]:
-        """Some further steps, and the sums that give the log of the marginal."""
-        steps: list[Stage] = []
+    def total(self) -> list[Stage]:
+        """Some steps, and the sums that give the log of the marginal."""
+        steps = list(self._messages)
         copies, roots = np.bincount(self._tables.twin)[self._node], np.flatnonzero(self._root)
         sums = [Stage.summing(len(x), const(copies[x]) * self._message(x, steps)) for x in self._alike(roots)]
-        return steps, sums + [Stage.summing(1, const(-math.inf))] * (not self._sizes[roots].all())
+        sums += [Stage.summing(1, const(-math.inf))] * (not self._sizes[roots].all())
+        readers = gathered(self._space.size, self._filling, [*steps, *sums])
+        return [*self._cleared_and_filled(readers), *readers]
 
     def draw(self, fuser: Fuser) -> Kernel:
         """Draws all the nodes together: roots first, and then each given its neighbours."""
-        tables, buckets, space, steps = self._tables, self._tables.buckets, self._space, self.steps(fuser)
+        tables, buckets, space = self._tables, self._tables.buckets, self._space
+        steps = [*(part for stage in self._cleared_and_filled() for part in fuser.inlined(stage)), *self._messages]
         tops = space.allocate(len(self._node))
         weights = space.allocate(len(tables.addresses))[tables.addresses - tables.addresses.min()]
         for lines in self._alike(np.arange(len(tops))):
