@@ -35,8 +35,9 @@ MOST_DENSE = 160  # coordinates with a dense metric
 # Individuals that move side by side. A turn is the sum of a trajectory's half kicks: 0.8 is a quarter of an orbit.
 FEWEST_PIECES, LARGEST_PIECE, MOST_ABOVE_PIECES = 30, 24, 60  # individuals; coordinates of one; and those they share
 PIECE_WINDOWS = (8, 12, 30, 60, 120, 120)  # iterations, each but the last ending in a new metric
-PIECE_ACCEPTANCE = 0.7
-USUAL_TURN, LONGEST_TURN = 0.8, 1.1
+PIECE_ACCEPTANCE = 0.8  # high, because a rejection turns the momentum back
+PERSISTENCE = 0.8  # the share of its momentum that a move keeps
+USUAL_TURN, LONGEST_TURN = 0.5, 1.1
 ENOUGH_GRADIENTS = 600  # for an effective draw as a window scores it; merely tuning a joint update costs about as much
 
 # Independent proposals.

@@ -16,6 +16,7 @@ from pyjags_lite.samplers.analysis import Analysis
 from pyjags_lite.samplers.discrete import batches, choices
 from pyjags_lite.samplers.individuals import metric, moves
 from pyjags_lite.samplers.individuals.update import IndividualUpdate
+from pyjags_lite.samplers.single_site.sweep import SingleSite
 from pyjags_lite.samplers.update import Declined
 
 CONSTANTS = {"x": [-1.0, 0.5, 2.0], "many": np.linspace(1, 3, 31)}
@@ -68,6 +69,15 @@ def test_each_piece_has_its_own_exact_density(name, few_animals):
     assert checker.done["summed-out marginal"]
 
 
+@pytest.mark.parametrize(("name", "sliced"), [("species above sites", 1), ("animals across years", 0), ("homes", 0)])
+def test_a_scale_is_sliced_too_if_its_only_children_are_effects(name, sliced, few_animals):
+    checker = Checker(written_case(ABOVE + MODELS[name][2], CONSTANTS))
+    updates = [x for x in strategies.individuals(Analysis(checker.fast)).plan.updates if isinstance(x, SingleSite)]
+    assert sum(len(x.addresses) for x in updates) == sliced
+    for update in updates:
+        checker.check_baseline(update, checker.fast)
+
+
 @pytest.mark.parametrize("name", NEAR_MISSES)
 def test_a_near_miss_is_declined(name, few_animals):
     checker = Checker(written_case(ABOVE + NEAR_MISSES[name], CONSTANTS))
@@ -96,7 +106,7 @@ def _geweke(monkeypatch):
     insist_on(monkeypatch, "individuals")
     leaves, sampler = [f"y[{i + 1}]" for i in range(3)], {"y": "baseline"}
     assert methods(*with_idle_children(JOINT, {}, leaves), sampler)["e"] == {IndividualUpdate.method}
-    return in_succession(JOINT, {}, leaves, sampler, draws=8000)
+    return in_succession(JOINT, {}, leaves, sampler, draws=60_000)
 
 
 @pytest.mark.slow
@@ -108,6 +118,13 @@ def test_the_moves_keep_the_joint_distribution(few_animals, monkeypatch):
 def test_moves_that_are_accepted_too_readily_are_caught(few_animals, monkeypatch):
     right = moves.accepts
     monkeypatch.setattr(moves, "accepts", lambda gain: right(0.3 * gain))
+    monkeypatch.setattr(moves, "_glide", Driver(moves._glide._body))
+    assert _geweke(monkeypatch) > LIMIT
+
+
+@pytest.mark.slow
+def test_a_momentum_that_is_not_turned_back_is_caught(few_animals, monkeypatch):
+    monkeypatch.setattr(moves, "_turned_back", lambda momentum: momentum)
     monkeypatch.setattr(moves, "_glide", Driver(moves._glide._body))
     assert _geweke(monkeypatch) > LIMIT
 

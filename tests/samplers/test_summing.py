@@ -7,12 +7,19 @@ from generated.models import written_case
 from samplers.geweke import LIMIT, copies, in_succession, side_by_side, with_idle_children
 from samplers.test_invariance import insist_on
 
+from pyjags_lite import Model
+from pyjags_lite.expr import const, exp, load
 from pyjags_lite.graph.build import build_graph
+from pyjags_lite.kernels import gradient
 from pyjags_lite.plates import tensor
+from pyjags_lite.plates.interpret import interpret
+from pyjags_lite.plates.space import Space
+from pyjags_lite.plates.steps import Stage, touching
 from pyjags_lite.posterior.density import Posterior
 from pyjags_lite.samplers import strategies
 from pyjags_lite.samplers.analysis import Analysis
-from pyjags_lite.samplers.discrete import choices, labels, sum_product, totals
+from pyjags_lite.samplers.discrete import choices, gathering, labels, sum_product, totals
+from pyjags_lite.samplers.discrete.tables import adding
 from pyjags_lite.syntax import parse
 
 TOGETHER = "forward filtering, backward sampling"
@@ -71,6 +78,46 @@ def _joint_update(analysis, strategy):
 
 def _analysis(body, data):
     return Analysis(Posterior(build_graph(parse(f"model {{ {body} }}"), data, np.random.default_rng(0))))
+
+
+VISITS = """for (s in 1:2) { w[s] ~ dbern(f); for (i in 1:2) { z[s, i] ~ dbern(w[s] * ilogit(g * x[i] + s))
+    for (v in 1:(i + 1)) { y[s, i, v] ~ dbern(z[s, i] * ilogit(p * x[v] - i - s)) } } }"""
+
+
+@pytest.mark.parametrize("body", [RATES + VISITS, GROUPS["residence above a chain"], GROUPS["one node read twice"]])
+def test_sums_stay_exact_with_their_terms_gathered_and_their_slopes_noted(body, monkeypatch):
+    monkeypatch.setattr(gathering, "_FEWEST_ROWS", 1)
+    monkeypatch.setattr(gradient, "_WORTH_NOTING", 0)
+    checker = Checker(written_case(body, CONSTANTS))
+    checker.check_joint(_joint_update(Analysis(checker.fast), "hmc"))
+    assert checker.done["summed-out marginal"]
+
+
+@pytest.mark.parametrize(
+    ("sites", "visits", "near_miss", "still_read"),
+    [(1500, 3, "", 0), (1500, 3, "twice", 2), (1500, 3, "written", 1), (1500, 13, "", 1500), (200, 3, "", 200)],
+)
+def test_only_the_few_terms_of_many_cells_that_are_read_once_are_gathered(sites, visits, near_miss, still_read):
+    space, rng = Space(), np.random.default_rng(0)
+    cells, source = space.allocate(2 * sites).reshape(2, sites)
+    space.values[source], space.values[cells] = rng.normal(size=sites), 0.0
+    filling = [adding(rng.permutation(cells.repeat(visits)), load(rng.choice(source, sites * visits)))]
+    read = np.append(cells[1:], cells[1 if near_miss == "twice" else 0])
+    readers = [adding(cells[:1], const(1.0))] * (near_miss == "written") + [Stage.summing(sites, exp(load(read)))]
+    found = gathering.gathered(space.size, filling, readers)
+    assert sum(touching(x.reads, space.marks(cells), x.rows).sum() for x in found) == still_read
+    assert interpret(filling + found, space.state()) == pytest.approx(interpret(filling + readers, space.state()))
+
+
+def test_no_rival_is_tried_where_a_window_mixes_well():
+    rng = np.random.default_rng(0)
+    tally = rng.binomial(rng.poisson(8 * rng.binomial(1, 0.8, (60, 1))), 0.6, (60, 3))
+    text = """model { f ~ dunif(0, 1); p ~ dunif(0, 1); b ~ dnorm(0, 0.1); for (i in 1:60) { w[i] ~ dbern(f)
+        z[i] ~ dpois(w[i] * exp(b + x[i])); for (j in 1:3) { y[i, j] ~ dbin(ilogit(logit(p) + x[i] / j), z[i]) } } }"""
+    model = Model(text, {"y": tally, "x": rng.normal(0, 0.1, 60)}, n_chains=1, seed=1, progress=False)
+    model.update(1000)
+    (chain,) = model.ensemble.chains
+    assert chain.settled and not any(x.windows for x in chain.contest.standings[1:])
 
 
 @pytest.mark.parametrize("entry", ["product", "maximum", "recursion"])

@@ -51,7 +51,11 @@ def hmc_candidate(
         kind = IndividualUpdate if apart else HMCUpdate
         updates: list[Update] = [kind(posterior, analysis.target(plates, left_out), left_out, alone, left_aside)]
         if apart:  # given the effects, their means and scales cost next to nothing, and need no hidden state
-            updates += exact_draws(posterior, apart.parents)[0]
+            exact, others = exact_draws(posterior, apart.parents)
+            updates += exact
+            if sliced := [x for x in others if x.shape is None]:
+                reason = "its only children are effects of individuals"
+                updates.append(SingleSite(posterior, unknowns_of(sliced), analysis.equations, reason))
         if alone:
             return Plan(updates, left_out)
         if left_aside:
@@ -103,7 +107,9 @@ def windowed_sums(analysis: Analysis, widening: int = 1) -> Candidate | Declined
     if isinstance(sums := analysis.sums.over_windows(widening), Declined):
         return sums
     candidate = _summing(analysis, sums)
-    return replace(candidate, least_cycles=widening**2 * 10 * candidate.least_cycles)
+    # Its rivals have the cheaper gradient of the density as written, so that sets the pace which is good enough.
+    enough = options.ENOUGH_GRADIENTS * _GRADIENT * analysis.posterior.cost
+    return replace(candidate, least_cycles=widening**2 * 10 * candidate.least_cycles, enough=enough)
 
 
 def wide_windowed_sums(analysis: Analysis) -> Candidate | Declined:

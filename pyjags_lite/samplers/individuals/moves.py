@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from ...native import elementary
-from ...native.builder import Value, Variable, cast, larger, loop, return_if, select, smaller, when
+from ...native.builder import Value, Variable, cast, intrinsic, larger, loop, return_if, select, smaller, when
 from ...native.driver import Driver, Floats, Function, Integers, Number, Record
 from ...native.external import libm, random, uniform
 from ...native.jit import STATE
@@ -23,6 +23,7 @@ _SHORT_SHARE = 0.1  # of the moves, whose steps are far shorter, to get out of t
 
 class Settings(Record):
     adapted: Number  # iterations since the step sizes began to adapt
+    persistence: Number  # the share of its momentum that a block keeps from one move to the next
 
 
 class Moves:
@@ -32,9 +33,9 @@ class Moves:
         self.target, self.metric, self.settings = target, metric, Settings()
         self.cells: Integers = target.free[metric.order]
         self.slopes: Integers = target.gradient[metric.order]
-        by_coordinate: Floats = np.zeros((3, target.size))
+        by_coordinate: Floats = np.zeros((4, target.size))
         by_block: Floats = np.zeros((4, len(metric.sizes)))
-        self.position, self.gradient, self.momentum = by_coordinate
+        self.position, self.gradient, self.momentum, self.launched = by_coordinate
         self.height, self.energy, self.kick, self.short = by_block
         self.log_step: Floats = np.zeros(len(metric.sizes))
         self.invalid: Integers = np.zeros(1, dtype=np.int64)
@@ -79,11 +80,17 @@ def _nudge(s: Moves, block: Value, kicks: Value) -> Value:
     return kinetic.value
 
 
+def _turned_back(momentum: Value) -> Value:
+    """Staged: what a rejection leaves. Without the reversal, kept momentum would bias the draws."""
+    return -momentum
+
+
 @Driver
 def _glide(s: Moves, pieces: Value, tuning: Value) -> Value:
     """A trajectory for each of the pieces, or else for the shared parameters. Returns its steps."""
     first, end = select(pieces != 0, 1, 0), select(pieces != 0, s.height.size, 1)
-    usual = Variable(0.0)
+    usual, kept = Variable(0.0), s.settings.persistence
+    fresh = intrinsic("sqrt", 1.0 - kept * kept)
     with loop(first, end) as block:
         usual.value += s.log_step[block]
     wanted = options.USUAL_TURN * elementary.exp(-usual.value / (end - first))
@@ -91,7 +98,7 @@ def _glide(s: Moves, pieces: Value, tuning: Value) -> Value:
     with loop(first, end) as block:
         s.energy[block], chance = -s.height[block], uniform()
         with loop(s.metric.first[block], s.metric.first[block] + s.metric.sizes[block]) as k:
-            s.momentum[k] = random("standard_normal")
+            s.momentum[k] = s.launched[k] = kept * s.momentum[k] + fresh * random("standard_normal")
             s.energy[block] += 0.5 * s.momentum[k] * s.momentum[k]
         s.short[block] = short = chance < _SHORT_SHARE
         share = select(short, chance * chance / _SHORT_SHARE**2, 0.7 + 0.4 * chance)
@@ -111,7 +118,7 @@ def _glide(s: Moves, pieces: Value, tuning: Value) -> Value:
             s.log_step[block] = smaller(s.log_step[block] + rate * (chance - options.PIECE_ACCEPTANCE), 0.0)
         moved = accepts(gain)
         with when(~moved), loop(s.metric.first[block], s.metric.first[block] + s.metric.sizes[block]) as k:
-            STATE[s.cells[k]] = s.position[k]
+            STATE[s.cells[k]], s.momentum[k] = s.position[k], _turned_back(s.launched[k])
         with when(moved & (block == 0)):
             s.height[0] = height
             s.take_up(0)

@@ -23,7 +23,8 @@ class IndividualUpdate(HMCUpdate):
     """Hamiltonian Monte Carlo within Gibbs (Neal 2011), with a metric and a step for each individual.
 
     One awkward animal then shortens nobody else's steps, and no step shrinks as the animals grow in number. The shared
-    parameters move with the standardised effects held still.
+    parameters move with the standardised effects held still. Most of each momentum is kept from one move to the next
+    (Horowitz 1991), so that parameters and effects that hold each other back travel together, and do not diffuse.
     """
 
     method = "Hamiltonian steps for each individual"
@@ -39,7 +40,9 @@ class _IndividualMover(Mover):
         moves, self._windows = self._moves, np.zeros(1, dtype=np.int64)
         self._approximation = Approximation(target, moves.metric)
         own = {"settings": moves.settings.cells, "log_step": moves.log_step, "invalid": moves.invalid}
-        super().__init__(moves.call, **own, **self._approximation.arrays, windows=self._windows)
+        super().__init__(
+            moves.call, **own, momentum=moves.momentum, **self._approximation.arrays, windows=self._windows
+        )
 
     @property
     def window(self) -> int | None:
@@ -60,6 +63,8 @@ class _IndividualMover(Mover):
 
     def learn(self, history: np.ndarray, state: np.ndarray, rng: np.random.Generator) -> None:
         self._windows += 1
+        # On the way in from a distant start, a chain must shed the speed that it gains.
+        self._moves.settings.persistence = options.PERSISTENCE * (self._windows[0] > _CURVATURE_WINDOWS)
         if self._windows[0] <= _CURVATURE_WINDOWS:
             self._fit_curvature(state, rng)
         elif self.window:  # the last only tunes the steps
