@@ -21,6 +21,7 @@ from pyjags_lite.expr import (
 )
 from pyjags_lite.expr.node import rewrite
 from pyjags_lite.expr.rewrites import stabilise
+from pyjags_lite.kernels.cost import LANES, lanes_for
 from pyjags_lite.kernels.emit import Kernel
 from pyjags_lite.kernels.gradient import with_gradient
 from pyjags_lite.kernels.lookup import tabulated
@@ -55,6 +56,16 @@ def test_machine_code_writes_what_numpy_does_and_nothing_else(rows):
     expected, found = space.state(), space.state()
     assert Kernel(program).call(found) == pytest.approx(interpret(program, expected), rel=1e-12)
     np.testing.assert_allclose(found[2:], expected[2:], rtol=1e-12)
+
+
+def test_a_short_stage_takes_vectors_only_for_its_arithmetic():
+    _, cells, rng = filled(200)
+
+    def lanes(rows, formula):
+        return lanes_for(Stage.summing(rows, formula(*(load(rng.choice(cells, rows)) for _ in range(2)))), rows)
+
+    assert lanes(2, lambda a, b: exp(a + b)) == lanes(8, lambda a, b: a + b) == 1
+    assert lanes(8, lambda a, b: exp(a + b)) == lanes(40, lambda a, b: a + b) == LANES
 
 
 # Addresses that are mostly neighbours or mostly repeated take other code, as does a stage long enough for threads.
