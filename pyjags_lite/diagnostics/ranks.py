@@ -53,7 +53,7 @@ def _sort(rows: np.ndarray, kind: Literal["quicksort", "stable"]) -> tuple[np.nd
     return order, rows.take(order)
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=4)
 def _score_table(size: int) -> np.ndarray:
     """Blom's scores for the ranks 1, 1.5, 2, ... up to `size`; tied draws share their mean rank."""
     return ndtri((np.arange(2 * size - 1) / 2 + 1 - 3 / 8) / (size + 1 / 4))

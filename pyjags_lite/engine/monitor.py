@@ -117,6 +117,7 @@ class Monitor:
         """A monitor of any cells, which `stages` or the model's own relations compute."""
         graph, space = posterior.graph, posterior.space
         fuser = posterior.fuser_with([*graph.forward_draws, *posterior.deferred])
+        fuser.brief = True
         program = fuser.arrange(stages, [], [addresses])
         steps, failures = steps_of(program), dict[str, int]()
         drawn = space.marks(*(touched for step in steps for touched in step.writes))

@@ -24,14 +24,18 @@ _STORED, _CONSTANT = -1, -2
 _MOST_PARTS = 12  # into which one stage is split, when its rows have parents of different forms
 _LONG_PREDICTOR = 2000  # further nodes, for a parent that is read just once
 _FEW_OPTIONS = 5
+_TINY = 4  # nodes, which are no more code than reading their result
 _MOST_NODES = 700  # that inlining may add to one stage
 
 
 class Fuser:
-    """`overrides` define cells that the model leaves stochastic. Without `optimise`, everything stays as written."""
+    """`overrides` define cells that the model leaves stochastic. Without `optimise`, everything stays as written.
+
+    Set `brief` for programs that are only run, to store a sum's terms where inlining would repeat their code.
+    """
 
     def __init__(self, space: Space, overrides: Sequence[Stage] = (), optimise: bool = True) -> None:
-        self.space, self.optimise, self._overrides = space, optimise, list(overrides)
+        self.space, self.optimise, self.brief, self._overrides = space, optimise, False, list(overrides)
         self._owner = self._part = self._row = np.zeros(0, dtype=np.int32)
         self._parts: list[Step] = []
         self._sizes: list[int] = []  # of each part's expression, or 0 if it must be stored
@@ -92,11 +96,21 @@ class Fuser:
         free = np.flatnonzero(~self.space.known[addresses])
         if not len(free):
             return
-        for rows, value in self.inline(restrict(step, free).outputs[0].value, len(free)):
+        whole = restrict(step, free).outputs[0].value
+        as_written = self.brief and self._repeats_terms(whole)
+        for rows, value in [(np.arange(len(free)), whole)] if as_written else self.inline(whole, len(free)):
             stored = k in self._recursive or k - len(self._overrides) in self.space.kept or value.random
             self._part[addresses[free[rows]]], self._row[addresses[free[rows]]] = len(self._parts), np.arange(len(rows))
             self._parts.append(Stage.storing(addresses[free[rows]], value))
             self._sizes.append(0 if stored else len(walk([value])))
+
+    def _repeats_terms(self, value: Expr) -> bool:
+        """Whether it only adds up cells, several of one long form. Two terms are left to the stable form of a share."""
+        terms = [node for node in walk([value]) if node.op not in ("add", "const")]
+        if len(terms) <= 2 or any(node.op != "load" for node in terms):
+            return False
+        uses = Counter(part for node in terms for part in self._among(self._part, [node.data]))
+        return any(count > 1 and self._sizes[part] > _TINY for part, count in uses.items())
 
     def _labels(self, leaf: Expr) -> np.ndarray:
         """For each row of a load, the part to inline, or else whether the cell is stored or constant."""
@@ -150,7 +164,7 @@ class Fuser:
         budget, chosen = _MOST_NODES, set()
         for part, uses in sorted(Counter(parts.values()).items(), key=lambda item: item[1] * self._sizes[item[0]]):
             # Many rows of one plate read by one row are a reduction, whose terms are best computed in their own loop.
-            if (uses <= 8 or self._sizes[part] <= 4) and uses * self._sizes[part] <= budget + _LONG_PREDICTOR * (
+            if (uses <= 8 or self._sizes[part] <= _TINY) and uses * self._sizes[part] <= budget + _LONG_PREDICTOR * (
                 uses == 1
             ):
                 budget -= uses * self._sizes[part]
