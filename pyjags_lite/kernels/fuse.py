@@ -29,13 +29,17 @@ _MOST_NODES = 700  # that inlining may add to one stage
 
 
 class Fuser:
-    """`overrides` define cells that the model leaves stochastic. Without `optimise`, everything stays as written.
+    """`overrides` define cells that the model leaves stochastic, and those that are `kept` are never inlined.
 
-    Set `brief` for programs that are only run, to store a sum's terms where inlining would repeat their code.
+    Without `optimise`, everything stays as written. Set `brief` for programs that are only run, to store a sum's terms
+    where inlining would repeat their code.
     """
 
-    def __init__(self, space: Space, overrides: Sequence[Stage] = (), optimise: bool = True) -> None:
-        self.space, self.optimise, self.brief, self._overrides = space, optimise, False, list(overrides)
+    def __init__(
+        self, space: Space, overrides: Sequence[Stage] = (), optimise: bool = True, kept: Sequence[Stage] = ()
+    ) -> None:
+        self.space, self.optimise, self.brief, self._overrides = space, optimise, False, [*overrides, *kept]
+        self._kept = range(len(overrides), len(self._overrides))
         self._owner = self._part = self._row = np.zeros(0, dtype=np.int32)
         self._parts: list[Step] = []
         self._sizes: list[int] = []  # of each part's expression, or 0 if it must be stored
@@ -43,7 +47,7 @@ class Fuser:
         self._open: set[int] = set()
         self._recursive: set[int] = set()
         self._catch_up()
-        for k, stage in enumerate(overrides):
+        for k, stage in enumerate(self._overrides):
             self._owner[addresses_of(stage.writes[0])] = k
 
     def _catch_up(self) -> None:
@@ -98,8 +102,9 @@ class Fuser:
             return
         whole = restrict(step, free).outputs[0].value
         as_written = self.brief and self._repeats_terms(whole)
+        kept = k in self._kept or k - len(self._overrides) in self.space.kept
         for rows, value in [(np.arange(len(free)), whole)] if as_written else self.inline(whole, len(free)):
-            stored = k in self._recursive or k - len(self._overrides) in self.space.kept or value.random
+            stored = k in self._recursive or kept or value.random
             self._part[addresses[free[rows]]], self._row[addresses[free[rows]]] = len(self._parts), np.arange(len(rows))
             self._parts.append(Stage.storing(addresses[free[rows]], value))
             self._sizes.append(0 if stored else len(walk([value])))

@@ -8,6 +8,9 @@ precision t is then standardised as if its children were a normal likelihood wit
 That is the non-centred form when the data say little, and the centred form when they say much, for each element and
 each value of t. In a series, m depends on the previous state, and I and h stand for the future. Any I and h give a
 bijection, so warm-up is free to fit them (Papaspiliopoulos, Roberts and Skold 2007; Kleppe 2019).
+
+A count's variance grows with its size, and so does that of whatever follows from it. So its I and h are measured in
+units of t.
 """
 
 from __future__ import annotations
@@ -21,6 +24,7 @@ import numpy as np
 
 from ..expr import HUGE, Expr, const, exp, ilogit, load, log, maximum, minimum, moderate, require, softplus, sqrt, take
 from ..graph.nodes import Nodes
+from ..library import DISTRIBUTIONS
 from ..library.matrices import cholesky, gram
 from ..plates.order import restrict
 from ..plates.steps import Stage, touching
@@ -42,6 +46,7 @@ class Effects:
     value: np.ndarray
     gap: np.ndarray  # from the prior's centre
     precision: np.ndarray
+    relative: np.ndarray  # 1 where I and h are in units of the precision
 
 
 def coordinates_in(nodes: Nodes) -> int:
@@ -66,12 +71,13 @@ class Transform:
         self.jacobians: list[Stage] = []
         self._used = 0
         self.curved = np.ones(self.size, dtype=bool)  # logs and logits, whose scale cannot be far above 1
-        self._effects: list[np.ndarray] = [np.zeros((6, 0), dtype=np.int64)]
+        self._effects: list[np.ndarray] = [np.zeros((7, 0), dtype=np.int64)]
         # A map may depend on other unknowns, but not on one that has been summed out.
         self._hidden = posterior.descendants(summed_out) if len(summed_out) else space.marks()
         self._posterior, self._unknowns = posterior, unknowns_of(plates)
         self._offsets = space.marks(*(x.plate.unknowns for x in posterior.carried if x.scale == "offset"))
         self._logs = space.marks(*(x.plate.unknowns for x in posterior.carried))
+        self._counts = space.marks(unknowns_of(x for x in plates if DISTRIBUTIONS[x.distribution.name].support.whole))
         dependence = posterior.graph.dependence
         self._recursive = {x for group in nx.strongly_connected_components(dependence) for x in group if len(group) > 1}
         self._recursive |= set(nx.nodes_with_selfloops(dependence))
@@ -159,18 +165,20 @@ class Transform:
         else:
             inverse = log(now - low) if low is not None else log(high - now) if high is not None else now
         if prior:
-            kept = self._space.allocate(5 * rows).reshape(5, rows)
-            self._effects.append(np.vstack([cells - self.free[0], kept]))
+            kept, count = self._space.allocate(5 * rows).reshape(5, rows), self._counts[addresses[0]]
+            self._effects.append(np.vstack([cells - self.free[0], kept, np.full(rows, count)]))
             (centre, precision), information, score = prior, load(kept[0], (0.0, HUGE)), load(kept[1], _FINITE)
             offset = self._offsets[addresses[0]]
             value, gap = (centre + inverse, inverse) if offset else (inverse, inverse - centre)
             self.unconstrain += map(Stage.storing, kept[2:], (value, gap, precision))
+            unit, precision = (precision, const(1.0)) if count else (const(1.0), precision)
             total = precision + information
             scale = 1.0 / sqrt(total)
             # Written so that a series waits for only one product and one sum at each step.
             shrinkage, shift = (-information if offset else precision) * (scale * scale), score * (scale * scale)
+            scale *= sqrt(1.0 / unit)
             free, inverse = shrinkage * centre + (shift + scale * free), (inverse - shrinkage * centre - shift) / scale
-            self.jacobians.append(Stage.summing(rows, -0.5 * log(total)))
+            self.jacobians.append(Stage.summing(rows, -0.5 * log(total / (1.0 / unit))))
         value = free
         self.curved[cells - self.free[0]] = self._logs[addresses] | any(x is not None for x in (low, high, prior))
         if low is not None and high is not None:

@@ -13,6 +13,8 @@ from ..expr import Expr
 from ..graph.nodes import Nodes
 from ..library.matrices import inverse
 from ..library.shapes import square
+from ..plates.tensor import Tensor
+from .correlations import kept_definite
 from .density import Posterior, unknowns_of, without
 
 _LONGEST = 10  # each element takes an inverse of its own
@@ -28,25 +30,25 @@ def _is_vector_effect(nodes: Nodes) -> bool:
 def standardising_vectors(posterior: Posterior, plates: list[Nodes]) -> list[Nodes]:
     """The plates for a Hamiltonian move, in which such effects have each element's `spread` given the earlier ones.
 
-    Three or more correlations with priors of their own are left out. They can make a matrix that is not positive
-    definite, and nothing would turn a trajectory back from that wall once the effects follow them.
+    Once the effects follow their correlations, nothing turns a trajectory back from a singular matrix. So three or more
+    correlations are given bounds that rule one out, or else are left out.
     """
-    space, effects = posterior.space, [x for x in plates if _is_vector_effect(x)]
-    if not effects:
-        return plates
-    lower, upper = space.lower[: space.size], space.upper[: space.size]
-    correlations = space.marks(unknowns_of(x for x in plates if x.shape is None))
-    correlations &= (lower >= -1) & (lower < 0) & (upper <= 1)
-    correlations &= posterior.ancestors(*(link for x in effects for link in x.parameters[1].reads()))
-    plates = without(plates, correlations) if correlations.sum() >= 3 else plates
-    return [_with_conditional_spread(x) if x in effects else x for x in plates]
+    space = posterior.space
+    for nodes in [x for x in plates if _is_vector_effect(x)]:
+        assert nodes.distribution.normal
+        mean, matrix, is_covariance = nodes.distribution.normal(*nodes.parameters)
+        covariance, length = square(matrix) if is_covariance else inverse(matrix), nodes.addresses.shape[1]
+        lower, upper = space.lower[: space.size], space.upper[: space.size]
+        correlations = space.marks(unknowns_of(x for x in plates if x.shape is None))
+        correlations &= (lower >= -1) & (lower < 0) & (upper <= 1) & posterior.ancestors(*matrix.reads())
+        bounded = kept_definite(posterior, plates, covariance.cells.take(np.arange(1)).flat()[1].reshape(length, -1))
+        plates = without(plates, correlations) if bounded is plates and correlations.sum() >= 3 else bounded
+        plates = [_with_conditional_spread(x, mean, covariance) if x is nodes else x for x in plates]
+    return plates
 
 
-def _with_conditional_spread(nodes: Nodes) -> Nodes:
-    assert nodes.distribution.normal
-    mean, matrix, is_covariance = nodes.distribution.normal(*nodes.parameters)
+def _with_conditional_spread(nodes: Nodes, mean: Tensor, covariance: Tensor) -> Nodes:
     space, length = nodes.space, nodes.addresses.shape[1]
-    covariance = square(matrix) if is_covariance else inverse(matrix)
     gaps = [space.load(nodes.addresses[:, k]) - mean.element(k) for k in range(length)]
     centres, precisions = [], []
     for k in range(length):

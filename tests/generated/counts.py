@@ -28,9 +28,13 @@ def check_relaxed_counts(checker, update):
     relaxed, rng, _ = update.relaxed, checker.rng, update.mover()
     passage, score = Passage(relaxed, update.blankets).call, _blanket(blankets=update.blankets)
     density, written = relaxed.kernel.call, checker.density(checker.truth)
-    _assert_same(update.true_density.call(checker.fresh(checker.truth)), written, "true density", written)
+
+    def corrected(state):
+        correction = update.correction.call(checker.fresh(state))
+        return correction + density(checker.fresh(state)) if correction > -math.inf else -math.inf
 
     update.entry.call(state := checker.fresh(checker.truth))
+    _assert_same(corrected(state), written, "true density", written)
     state[relaxed.counts] = np.nan  # nothing relaxed may read them
     update.exit.call(back := checker.fresh(state))
     np.testing.assert_array_equal(back[relaxed.counts], checker.truth[relaxed.counts], "entry and exit")
@@ -52,7 +56,7 @@ def check_relaxed_counts(checker, update):
         lower, upper = relaxed.space.lower[relaxed.counts], relaxed.space.upper[relaxed.counts]
         inside = ((lower <= back[relaxed.counts]) & (back[relaxed.counts] <= upper)).all()
         expected = checker.density(back) if inside else -math.inf
-        _assert_same(update.true_density.call(checker.fresh(back)), expected, "true density", written)
+        _assert_same(corrected(back), expected, "true density", written)
 
     real = copy.copy(checker)
     real.truth, real._compiled_density = state, density

@@ -20,7 +20,7 @@ from ..hmc.metric import ArrowheadMetric
 from ..hmc.workspace import Workspace
 
 MOST_DENSE, _MOST_SHARED = 800, 40  # coordinates; more would cost more than the iterations that they save
-_FULL_HESSIANS, _ROWS_OF_HESSIANS, _SOLVED_HESSIANS = 6, 24, 3  # draws averaged, the fewer the more each costs
+_FULL_HESSIANS, _ROWS_OF_HESSIANS = 6, 24  # draws averaged, the fewer the more each costs
 _SOLVER_STEPS = 15
 _DIFFERENCE = 1e-5
 _FLATTEST, _FLATTEST_PLAIN = 0.25, 0.0025  # curvatures, since a log or a logit that is flat here is steep close by
@@ -72,7 +72,7 @@ class HessianApproximation(Approximation):
         target, dense, hessians = self._target, self._dense, _Hessians(self._target, history, state)
         scale, directions = self.metric.scale[: target.size].copy(), np.eye(dense, target.size)
         if dense < target.size:
-            draws = 1 if local else _ROWS_OF_HESSIANS
+            draws = 1 if local else min(len(history) // 8 + 1, _ROWS_OF_HESSIANS)
             directions[:, dense:] = _following(hessians, hessians.times(directions, draws), scale, draws)
             curvature = hessians.times(directions, draws) @ directions.T
         else:
@@ -86,7 +86,7 @@ class HessianApproximation(Approximation):
 
 def _following(hessians: _Hessians, rows: np.ndarray, scale: np.ndarray, draws: int) -> np.ndarray:
     """For each of the Hessian's first `rows`, the slopes of the other coordinates' conditional means."""
-    dense, draws = len(rows), min(draws, _SOLVED_HESSIANS)
+    dense = len(rows)
     scale = scale[dense:]
 
     def product(stacked: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The distributions of counts, carried over to real numbers.
 
-Each density is the usual one at whole numbers, and its total is near 1 however small the count. Beyond an end of its
-range it falls away as a bell, so that a trajectory is turned back and not stopped.
+Each density is very nearly the usual one at whole numbers, and its total is near 1 however small the count. Beyond an
+end of its range it falls away as a bell, so that a trajectory is turned back and not stopped.
 """
 
 from __future__ import annotations
@@ -12,11 +12,36 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...expr import Expr, const, equal, is_whole, lgamma, log, log1p, maximum, minimum, times, where
+from ...expr import HUGE, Expr, const, equal, is_whole, log, log1p, maximum, minimum, times, where
+from ...expr.primitives import primitive
 from ...expr.rewrites import stabilised
+from ...expr.transcendental import LOG_SQRT_2PI
 from ...library.special import log_multichoose
 
 _LEAST_AMOUNT = 0.25  # below this a count that scales a rate bends away from 0
+_BEND = 0.5 / (LOG_SQRT_2PI - 0.5 - 0.5 * math.log(2)) - 6.0  # which makes the log of 0! exact
+
+
+def _burnside(x: Expr) -> Expr:
+    y = x + 0.5
+    return y * (log(y) - 1.0 - 1.0 / (24.0 * y * y + _BEND)) + LOG_SQRT_2PI
+
+
+def _burnside_slope(x: Expr) -> Expr:
+    y = x + 0.5
+    over = 1.0 / (24.0 * y * y + _BEND)
+    return log(y) + over * (1.0 - 2.0 * _BEND * over)
+
+
+_log_factorial = primitive(
+    "rough_log_factorial",
+    lambda x: _burnside(const(x)).data,
+    expand=_burnside,
+    partials=lambda _, x: (_burnside_slope(x),),
+    interval=lambda x: (-0.13, HUGE if x.finite else math.inf),
+    cost=26,
+)
+"""By Burnside's (1917) formula and its first correction: good to 0.0002 at whole numbers, for one logarithm."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +94,9 @@ def _harmonic(n: Expr) -> Expr:
 
 def _poisson(x: Expr, mean: Expr) -> Expr:
     rate = stabilised(log(mean))
-    return _from_zero(x, -mean, lambda k: times(k, rate) - lgamma(k + 1.0), rate + np.euler_gamma) + _shortfall(x, mean)
+    return _from_zero(
+        x, -mean, lambda k: times(k, rate) - _log_factorial(k), rate - _burnside_slope(const(0.0))
+    ) + _shortfall(x, mean)
 
 
 def _negative_binomial(x: Expr, p: Expr, r: Expr) -> Expr:
@@ -82,9 +109,8 @@ def _negative_binomial(x: Expr, p: Expr, r: Expr) -> Expr:
 def _binomial(x: Expr, p: Expr, n: Expr) -> Expr:
     n, success, failure = maximum(n, 0.0), stabilised(log(p)), stabilised(log1p(-p))
     hits, misses = maximum(x, 0.0), maximum(n - x, 0.0)
-    between = (
-        lgamma(n + 1.0) - lgamma(hits + 1.0) - lgamma(misses + 1.0) + times(hits, success) + times(misses, failure)
-    )
+    ways = _log_factorial(n) - _log_factorial(hits) - _log_factorial(misses)
+    between = ways + times(hits, success) + times(misses, failure)
     every = _near_end(n - x, times(hits, success), _harmonic(hits) + failure)
     if x.whole:
         return where(x > n, every, between)

@@ -45,14 +45,14 @@ class Passage:
         self.reach: Integers = np.full(len(self.addresses), _REACH)
         self.squares: Floats = np.zeros(len(self.addresses))  # of each coordinate's log weights
         self.passages: Floats = np.zeros(1)
-        self.cycles: Floats = np.zeros(1)
-        self.arrays = {"reach": self.reach, "squares": self.squares, "passages": self.passages}
+        self.cost: Floats = np.array([4.0 * self.reach @ blankets.cost])
+        self.arrays = {"reach": self.reach, "cost": self.cost, "squares": self.squares, "passages": self.passages}
         self.call: Function = _pass(self)
 
     def learn(self) -> None:
         """Fit the blurs to the weights since the last time."""
         self.reach[:] = np.where(self.squares > _NOISY * self.passages, _WIDE_REACH, _REACH)
-        self.squares[:], self.passages[:] = 0.0, 0.0
+        self.squares[:], self.passages[:], self.cost[:] = 0.0, 0.0, 4.0 * self.reach @ self.blankets.cost
 
 
 def _blur() -> Value:
@@ -97,7 +97,6 @@ def _pass(s: Passage, to_whole: Value) -> Value:
             shift = select(side == 0, now - intrinsic("floor", now), select(to_whole != 0, 0.0, uniform()))
             own.value = _near(s, move, blur, shift, chosen) - own.value
         s.squares[move] += select(abs(own.value) < 1.0, own.value * own.value, 1.0)
-        s.cycles[0] += 4 * s.reach[move] * blankets.cost[move]
         return_if(~(abs(own.value) < math.inf), math.nan)
         log_weight.value += own.value
         STATE[s.addresses[move]] = chosen.value

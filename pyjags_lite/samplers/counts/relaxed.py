@@ -25,8 +25,11 @@ class Relaxed(Posterior):
     """Every node that follows from the `counts` has a twin, which follows from the real `coordinates` instead.
 
     Whole coordinates and whole counts match one to one: `entry` sets the former from the latter, and `exit` the latter
-    from the former. The coordinates are in order, parents first.
+    from the former. The coordinates are in order, parents first. Where the two match, the sum of the terms `correction`
+    is the true log density less this one.
     """
+
+    correction: list[Stage]
 
     def __init__(self, posterior: Posterior, plates: list[Nodes]) -> None:
         vars(self).update(vars(posterior._copy()))
@@ -61,7 +64,7 @@ class Relaxed(Posterior):
         ]
         steps: list[Linked] = [*stand_ins, *self._twin_steps]
         self.coordinates = self._twin[sources][np.argsort(RowGraph(steps).levels()[: len(sources)], kind="stable")]
-        self.terms_of = {}
+        self.terms_of, self.correction = {}, []
         for nodes, terms in self._exact.terms_of.items():
             self._add(nodes, terms)
         self.terms_of |= {plate: [] for plate in stand_ins}
@@ -94,7 +97,8 @@ class Relaxed(Posterior):
             if len(rows := np.flatnonzero(changed & (own == relaxed))):
                 some = restrict(nodes, rows)
                 key = replace(some, role=Role.OBSERVED) if relaxed else self._with_twins(some)
-                self.terms_of[key] = self._terms(some, relaxed)
+                self.terms_of[key] = own_terms = self._terms(some, relaxed)
+                self.correction += [*some.terms, *(Stage.summing(x.rows, -x.outputs[0].value) for x in own_terms)]
 
     def _padded(self, marks: np.ndarray) -> np.ndarray:
         return np.pad(marks, (0, self.space.size - len(marks)))
@@ -140,7 +144,9 @@ class Relaxed(Posterior):
         return scaling(root) if as_rate else new[root]
 
     def fuser_with(self, stages: Sequence[Stage] = (), optimise: bool = True) -> Fuser:
-        return super().fuser_with([*self._twin_steps, *stages], optimise)
+        """The maps of whole plates are stored, since many terms read each, and in an order of their own."""
+        inlined = [*(x.values for x in self.carried), *self._twin_steps, *(x for x in stages if x.rows == 1)]
+        return Fuser(self.space, inlined, optimise and self.optimise, [x for x in stages if x.rows > 1])
 
     def _definitions(self) -> Sequence:
         steps = [*self.space.definitions, *(x.values for x in self.carried), *self._twin_steps]

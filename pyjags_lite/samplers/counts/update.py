@@ -14,7 +14,7 @@ import numpy as np
 
 from ...expr import const, load, require
 from ...kernels.emit import Kernel
-from ...native.builder import Value, Variable, select, when
+from ...native.builder import Value, Variable, loop, select, when
 from ...native.cells import RowByRow, gather, scatter
 from ...native.driver import Driver, Floats, Function, Integers, Number
 from ...native.jit import Call, Calls
@@ -30,6 +30,7 @@ from .curvature import HessianApproximation
 from .lattice import Passage, blankets_for
 from .relaxed import Relaxed
 
+_MOVING = 2  # times the cost of its passages that a proposal spends between them
 _HOPELESS = 25  # rejections in a row, which show that too many counts are too small to pass for real numbers
 
 
@@ -49,8 +50,8 @@ class RelaxedCounts(Update):
         self.exit = Kernel(relaxed.fuser.arrange([relaxed.exit]))
         # The terms take the counts' ranges for granted.
         inside = (load(counts) >= const(space.lower[counts])) & (load(counts) <= const(space.upper[counts]))
-        terms = [Stage.summing(len(counts), require(inside)), *(term.stage for term in posterior.terms)]
-        self.true_density, self.relaxed_density = Kernel(posterior.fuser.arrange([], terms)), relaxed.kernel
+        terms = relaxed.fuser.terms([Stage.summing(len(counts), require(inside)), *relaxed.correction])
+        self.correction = Kernel(relaxed.fuser.arrange([], [term.stage for term in terms]))
 
     def method_of(self, address: int) -> str:
         summed = self.left_out and address in self.left_out.addresses
@@ -61,22 +62,22 @@ class RelaxedCounts(Update):
 
 
 class Proposal:
-    """One chain's `call`, around a `move` that is reversible for the relaxed posterior."""
+    """One chain's `call`, around some `repeats` of a `move` that is reversible for the relaxed posterior."""
 
     def __init__(self, update: RelaxedCounts, passage: Passage, move: Call) -> None:
         self.passage = passage
         self.move: Function = move
+        self.repeats: Integers = np.ones(1, dtype=np.int64)
         self.entry: Function = update.entry.call
         self.exit: Function = update.exit.call
         self.redraws: Function = Calls(x.kernel.call for x in [update.left_out] if x)
-        self.true_density: Function = update.true_density.call
-        self.relaxed_density: Function = update.relaxed_density.call
+        self.correction: Function = update.correction.call
         self.addresses: Integers = update.addresses
         self.backup: Floats = np.zeros(len(update.addresses))
         self.rejected: Integers = np.zeros(1, dtype=np.int64)  # in a row
         self.lenient: Integers = np.ones(1, dtype=np.int64)  # 1 while tuning may pass over the test
         redraw = update.left_out.kernel.cost if update.left_out else 0.0
-        self.cost: Number = 2.0 * (update.true_density.cost + update.relaxed_density.cost) + redraw
+        self.cost: Number = 2.0 * update.correction.cost + redraw
         self.call = _propose(self)
 
 
@@ -84,23 +85,23 @@ class Proposal:
 def _propose(s: Proposal, tuning: Value) -> Number:
     gather(s.backup, s.addresses)
     s.entry()
-    s.passage.cycles[0] = 0.0
-    log_ratio, cycles = Variable(s.relaxed_density() - s.true_density()), Variable(s.cost)
+    log_ratio, cycles = Variable(-s.correction()), Variable(s.cost)
     log_ratio.value += s.passage.call(0)
     with when(abs(log_ratio.value) < math.inf):
-        cycles.value += s.move(tuning)
+        with loop(s.repeats[0]):
+            cycles.value += s.move(tuning)
         with s.redraws.each() as redraw:
             redraw()
         log_ratio.value += s.passage.call(1)
     with when(abs(log_ratio.value) < math.inf):
         s.exit()
-        log_ratio.value += s.true_density() - s.relaxed_density()
+        log_ratio.value += s.correction()
     accepted = accepts(log_ratio.value)
     s.rejected[0] = select(accepted, 0, s.rejected[0] + 1)
     lenient = (tuning != 0) & (s.lenient[0] != 0) & (abs(log_ratio.value) < math.inf)
     with when(~accepted & ~lenient):
         scatter(s.backup, s.addresses)
-    return cycles.value + s.passage.cycles[0]
+    return cycles.value + 2.0 * s.passage.cost[0]
 
 
 class RelaxedMover(HMCMover):
@@ -109,7 +110,8 @@ class RelaxedMover(HMCMover):
     def __init__(self, update: RelaxedCounts) -> None:
         self._update, self._passage = update, Passage(update.relaxed, update.blankets)
         super().__init__(update.target, False, self._wrap)
-        self.saved |= {"rejected": self._proposal.rejected, "lenient": self._proposal.lenient, **self._passage.arrays}
+        self.saved |= {name: getattr(self._proposal, name) for name in ("rejected", "lenient", "repeats")}
+        self.saved |= self._passage.arrays
 
     def _approximate(self, target: Target, space: Workspace) -> Approximation:
         return HessianApproximation(target, space)
@@ -120,8 +122,18 @@ class RelaxedMover(HMCMover):
 
     @property
     def kernels(self) -> Sequence[int]:
-        """NUTS alone. Its long trajectories cross the longest ridges, which a short trial does not show."""
         return (0,)
+
+    def use(self, kernel: int) -> None:
+        """Once tuned, it takes several short trajectories between passages.
+
+        A rate that thousands of counts follow moves only as far as their momenta let it, so it gains more from new
+        momenta than from NUTS's long trajectories.
+        """
+        super().use(0 if self.window else 2)
+        if not self.window:
+            move, passages = self._space.settings.steps * self._target.gradient_cost, 2 * self._passage.cost[0]
+            self._proposal.repeats[0] = math.ceil(_MOVING * passages / move)
 
     @property
     def sound(self) -> bool:
@@ -152,5 +164,5 @@ class RelaxedMover(HMCMover):
         if (state[update.relaxed.unknowns] != real[-1]).any():
             passed = math.isfinite(passage(state, rng, 1))
             update.exit.call(state)
-            if not (passed and math.isfinite(update.true_density.call(state))):
+            if not (passed and math.isfinite(update.correction.call(state))):
                 state[unknowns] = before

@@ -55,12 +55,13 @@ class Approximation:
         free, gradient, value, gap, precision = self._replay(history, state)
         if len(free) >= _FEWEST_DRAWS and len(before):
             coordinates, maps = transform.effects.coordinates, self.effects.reshape(2, -1)
-            whole = gradient[:, coordinates] * np.sqrt(precision + maps[0])
+            unit = np.where(transform.effects.relative, precision, 1.0)
+            whole = gradient[:, coordinates] * np.sqrt(precision + unit * maps[0])
             slope = whole + precision * gap
             # Under a huge prior precision, what seems to be the children's slope is only rounding.
             slope[abs(slope) < 1e-13 * (abs(whole) + precision * abs(gap))] = 0.0
             fitted = np.array(
-                fit_effects(value, slope, np.delete(free, coordinates, axis=1)[:, : min(24, len(free) // 5)])
+                fit_effects(value, slope / unit, np.delete(free, coordinates, axis=1)[:, : min(24, len(free) // 5)])
             )
             maps[...] = np.where(np.isfinite(fitted).all(axis=0), fitted, maps)
             self.lend(state)
