@@ -8,7 +8,7 @@ from ...errors import ModelError
 from ...kernels.cost import cost
 from ...kernels.emit import compile_rows, steps_of
 from ...native.builder import Value, Variable, leave_if, loop, repeat, return_if, when
-from ...native.driver import Driver, Fields, Floats, Function, Integers
+from ...native.driver import Driver, Fields, Floats, Function, Integers, Number
 from ...native.jit import Calls
 from ...plates.order import RowGraph
 from ...plates.steps import Program, Recursion, Stage
@@ -112,6 +112,7 @@ class Blankets:
         starts, stops = _runs(step_at, row_at, recursive, False)
         everything = np.column_stack([step_at[starts], row_at[starts], stops]).astype(np.int32)
         self.refresh: Integers = everything[~summing[step_at[starts]]].ravel()
+        self.refresh_cost: Number = float(sum(cost(x) for x, sums in zip(steps, summing, strict=True) if not sums))
 
 
 def _runs(

@@ -36,6 +36,7 @@ from ..update import Mover, Update, accepts
 from .blankets import Blankets, refresh
 from .directions import Walker, lines_for, put_back, score_at, take_up
 from .factorials import with_factorials
+from .statistics import summarised
 
 SLICE, ENUMERATE, RANDOM_WALK, GUIDED_WALK = range(4)
 _GUIDED_ACCEPTANCE = 0.6  # above a random walk's, since each rejection turns it round
@@ -134,7 +135,7 @@ def _guided_walk(s: Sweep, move: Value, tuning: Value) -> None:
 def _sweep(methods: frozenset[int]) -> Driver:
     def sweep(s: Sweep, tuning: Value) -> Value:
         return_if(uniform() > s.share)
-        s.walker.line.cycles = 0.0
+        s.walker.line.cycles = s.walker.blankets.refresh_cost
         refresh(s.walker.blankets)
         with loop(s.methods.size) as move:
             take_up(s.walker, move, s.methods[move] == SLICE)
@@ -180,19 +181,21 @@ class SingleSite(Update):
 
     @cached_property
     def blankets(self) -> Blankets:
-        return blankets_of(self._posterior, self.lines.cells)
+        return blankets_of(self._posterior, self.lines.cells, summarise=self._posterior.optimise)
 
     def mover(self) -> Mover:
         return Sweep(self)
 
 
-def blankets_of(posterior: Posterior, moved: Cells) -> Blankets:
-    terms = posterior.conditional(posterior.downstream(moved.addresses))
+def blankets_of(posterior: Posterior, moved: Cells, summarise: bool = False) -> Blankets:
+    """If they `summarise` the data, nothing else may move between a `refresh` and their use."""
+    terms = posterior.conditional(moving := posterior.downstream(moved.addresses))
+    steps, terms = summarised(posterior, terms, moving) if summarise else ([], terms)
     values = [x.value for x in terms]
     if posterior.optimise:
         values = with_factorials(posterior.space, [tabulated(posterior.space, x) for x in values])
     sums = [Stage.summing(x.rows, value) for x, value in zip(terms, values, strict=True)]
-    return Blankets(posterior.fuser.arrange([], sums, whole=False), moved)
+    return Blankets(posterior.fuser.arrange(steps, sums, whole=False), moved)
 
 
 class Sweep(Mover):
