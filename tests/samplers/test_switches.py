@@ -57,6 +57,13 @@ def test_the_labels_of_rows_are_no_switches(each):
     assert METHOD not in methods(text, {"a": CONSTANTS["a"], "y": np.linspace(0, 4, 40)})["z"]
 
 
+@pytest.mark.parametrize(("count", "switch"), [("dpois(rate)", False), ("dbin(rate / 9, 1)", True)])
+def test_counts_that_merely_multiply_a_rate_are_no_switches(count, switch):
+    text = f"""model {{ rate ~ dunif(1, 8); for (j in 1:2) {{ b[j] ~ dnorm(0, 1) }}
+        for (t in 1:3) {{ n[t] ~ {count}; y[t] ~ dpois(1 + n[t] * exp(b[1] + t * b[2])) }} }}"""
+    assert (METHOD in methods(text, {"y": [9, 12, 10]})["n"]) == switch
+
+
 def test_a_small_count_does_not_switch_its_own_prior():
     text = "model { q ~ dbeta(1, 1); g ~ dbin(q, 2); h ~ dbin(q, 2); y ~ dnorm(g * h, 1) }"
     assert METHOD not in methods(text, {"y": 1})["g"]

@@ -15,7 +15,7 @@ from ..exact.claims import exact_draws
 from ..gibbs import gibbs
 from ..plan import Candidate, Plan
 from ..single_site.sweep import SingleSite
-from ..update import Declined, Update
+from ..update import Declined
 from .families import FAMILIES
 from .relaxed import Relaxed
 from .structure import counts_among
@@ -49,10 +49,7 @@ def relaxed_counts(analysis: Analysis) -> Candidate | Declined:
         joint = RelaxedCounts(posterior, relaxed, target, inner.summed_out)
         singly = SingleSite(posterior, relaxed.counts, analysis.equations, SAFEGUARD_REASON, share=SAFEGUARD_SHARE)
         rest = without(analysis.continuous, space.marks(joint.addresses))
-        updates: list[Update] = analysis.completed([joint, singly, *exact_draws(posterior, rest)[0]])
-        # A count that multiplies a rate looks like a switch, but already moves with it.
-        moved = analysis.switches and np.isin(analysis.switches.addresses, relaxed.counts).all()
-        return Plan([x for x in updates if not (moved and x is analysis.switches)])
+        return Plan(analysis.completed([joint, singly, *exact_draws(posterior, rest)[0]]))
 
     below = posterior.descendants(unknowns_of(plates))
     if _typical_observation(posterior, below) < _LEAST_SIZE:

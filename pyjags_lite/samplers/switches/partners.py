@@ -13,6 +13,7 @@ from ...kernels.gradient import reaches
 from ...plates.steps import Stage, addresses_of, link, touching
 from ...posterior.density import Posterior, unknowns_of
 from .. import options
+from ..counts.structure import counts_among
 from ..single_site.sweep import MOST_ENUMERATED
 
 
@@ -36,7 +37,15 @@ def partners(posterior: Posterior, rough: np.ndarray, smooth: list[Nodes]) -> di
         pairs = np.unique(np.hstack([pairs, _all_pairs(shared[room], unbounded)]), axis=1)
     for side, most in ((1, options.MOST_SWITCHED), (0, options.MOST_SWITCHES)):
         pairs = pairs[:, np.bincount(pairs[side])[pairs[side]] <= most]
+    pairs = pairs[:, ~np.isin(pairs[0], _amounts(posterior))] if pairs.size else pairs
     return {int(address): pairs[1, pairs[0] == address] for address in np.unique(pairs[0])[: options.MOST_SWITCHES]}
+
+
+def _amounts(posterior: Posterior) -> np.ndarray:
+    """The counts of single units or times that merely scale a rate, so that a step of one changes little."""
+    space, plates = posterior.space, [x for x in posterior.plates if x.distribution.support.whole and x.shape is None]
+    counts = unknowns_of(counts_among(posterior, plates))
+    return counts[~posterior.shared[counts] & (space.upper[counts] >= space.lower[counts] + MOST_ENUMERATED)]
 
 
 def _switched(posterior: Posterior, rough: np.ndarray, plates: list[Nodes]) -> np.ndarray:
