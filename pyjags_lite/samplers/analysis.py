@@ -27,13 +27,14 @@ from .factors.scores import IntegratedScores, normal_scores
 from .fields.finding import Field, find_field
 from .individuals.pieces import PiecewiseTarget
 from .individuals.structure import Individuals, individuals_in
-from .modes.search import Modes
+from .modes.search import Modes, affordable
 from .single_site.sweep import SingleSite
 from .switches.partners import partners
 from .switches.update import Switches
 from .update import Declined, Marginalised, Update
 
 METHODS = ("auto", "baseline", "metropolis", "conjugate", "nuts", "tempering")
+_CYCLES_A_CELL = 10  # of a table that is summed, with its gradient
 
 
 class Analysis:
@@ -133,29 +134,37 @@ class Analysis:
             self._targets[key] = Target(posterior if left_out else self.for_gradients, plates, left_out)
         return self._targets[key]
 
+    @property
+    def left_out(self) -> Marginalised | None:
+        """What the search for modes, and so the jumps between them, sum or integrate out."""
+        return self.summed_out or self.effects or self.scores
+
+    def density_cost(self, left_out: Marginalised | None) -> float:
+        """Rough cycles for the density on a marginal."""
+        return max(self.posterior.cost, _CYCLES_A_CELL * left_out.cells if isinstance(left_out, SummedOut) else 0)
+
     @cached_property
     def modes(self) -> Modes | None:
         """What a search finds, where a gradient covers the whole posterior and Gibbs sampling is not the favourite."""
-        if any(x.size * x.vectors >= options.UNRIVALLED_FIELD for x in self.dense_normals):
-            return None  # each gradient would cost a factorisation
-        if isinstance(self.field, Field) and self.field.near_normal:
-            if self.field.coupled:
-                return None  # with such a field held still, the search finds only the spikes where its scale is 0
-            if self.field.vast and options.MOST_STARTS * self.posterior.cost > options.SEARCH_CYCLES:
-                return None  # it could not afford to look from several starts, and the field's update climbs by itself
-        if self.scores:
-            return None  # flips of whole factors serve instead
-        if isinstance(self.individuals, Individuals) and self.individuals.sums.first:
-            return None  # it would have to sum out what the plan only proposes, at more cost than the run
-        left_out = self.summed_out or self.effects
+        left_out = self.left_out
         plates = without(self.smooth, self.space.marks(*(x.addresses for x in [left_out] if x)))
         left = self.left_by(left_out) & ~self.space.marks(unknowns_of(plates))
-        if left.any() or self.switches or self.nearly_exact or not self.posterior.shared[unknowns_of(plates)].any():
+        shared = int(self.posterior.shared[unknowns_of(plates)].sum())
+        if left.any() or self.switches or self.nearly_exact or not shared:
+            return None
+        summed = self.individuals.sums.summed if isinstance(self.individuals, Individuals) else left_out
+        if self._effects_are_tied or not affordable(shared, self.density_cost(left_out), self.density_cost(summed)):
             return None
         target, count = self.target(plates, left_out), len(self.posterior.natural.unknowns)
         state, _ = self.typical.state(np.random.default_rng(0).uniform(-0.3, 0.3, count), np.full(count, np.nan))
         with np.errstate(all="ignore"):
             return Modes(target, self.space.state(self.posterior.carry(state)))
+
+    @property
+    def _effects_are_tied(self) -> bool:
+        """The search holds effects still, and above those of a field it finds only the spikes where a scale is 0."""
+        dense = any(x.nodes in self.posterior.plates for x in self.dense_normals)
+        return dense or (isinstance(self.field, Field) and self.field.coupled and self.field.near_normal)
 
     @cached_property
     def nearly_exact(self) -> bool:

@@ -9,7 +9,7 @@ from scipy import special
 
 from pyjags_lite import Model, jags, load
 from pyjags_lite.samplers import tempering
-from pyjags_lite.samplers.modes import jump
+from pyjags_lite.samplers.modes import jump, search
 from pyjags_lite.storage import archive
 
 TWO_MODES = "x ~ dnormmix(c(0, 12), c(1, 0.2), c(0.7, 0.3)); t ~ dgamma(4, 4); for (j in 1:2) { e[j] ~ dnorm(0, t) }"
@@ -82,6 +82,19 @@ def test_exchanged_labels_are_one_mode():
     model = Model(text, {"y": y})
     assert model.samplers.declined["mode jumps"] == "the search found one mode"
     assert model.ensemble.compiled.analysis.modes.exchanged.all()
+
+
+@pytest.mark.slow
+def test_the_parameters_of_a_large_observed_normal_are_searched():
+    text = """model { a ~ dnorm(0, 0.01); t ~ dgamma(2, 2); for (i in 1:40) { m[i] <- (a - 1) * (a + 5) * (a * a + 1) }
+                      y ~ dmnorm(m, t * P); far <- step(-2 - a) }"""
+    fit = jags(text, {"P": np.eye(40) + 0.01, "y": np.resize([-1, 1], 40)}, ["far"], seed=1)
+    assert_mean(fit, "far", special.expit(np.log(2 / 26) - 0.005 * 24))
+
+
+@pytest.mark.parametrize(("searched", "sampled", "made"), [(1e4, 1e2, True), (1e8, 1e8, True), (1e6, 1e4, False)])
+def test_a_search_is_skipped_only_if_it_would_be_noticed_and_cost_more_than_warm_up(searched, sampled, made):
+    assert search.affordable(4, searched, sampled) == made
 
 
 TEMPERED = "m ~ dnorm(0, 1); k ~ dbin(0.4, 3); y ~ dnorm(m * m + k, 2)"

@@ -30,6 +30,8 @@ def dense_field(analysis: Analysis) -> Candidate | Declined:
         return Declined("no multivariate normal is large")
     if analysis.asked("nuts", "conjugate") or len(unknowns_of(analysis.open)) < len(posterior.unknowns):
         return Declined("another method was asked for, or some unknowns are tied together")
+    if analysis.modes and len(analysis.modes.found) > 1:
+        return Declined("it would stay in one of several modes")
     alone = len(unknowns_of(analysis.smooth)) == len(posterior.unknowns) and not analysis.factor_moves
     largest = max(normals, key=lambda x: x.size)
     integrated = integrated_field(posterior, largest) if alone else None

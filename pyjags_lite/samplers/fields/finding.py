@@ -16,6 +16,8 @@ from .. import options
 from ..update import Declined
 from .predictors import Reading, read
 
+# The arms of a trial in a network meta-analysis follow from each other as a series does, but trials seldom have more,
+# and so short a chain is standardised well enough by the joint update.
 _MOST_ARMS = 5
 
 

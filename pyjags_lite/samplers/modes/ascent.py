@@ -15,7 +15,7 @@ from ...native.cells import RowByRow
 from ...plates.steps import GRADIENT, VALUE
 from ...posterior.target import Target
 
-_MOST_COORDINATES = 100  # a step takes a gradient for each
+MOST_COORDINATES = 100  # a step takes a gradient for each
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Landscape:
     """The log density along the shared coordinates of a state. `spent` counts the cycles used."""
 
     def __init__(self, target: Target, state: np.ndarray) -> None:
-        self.size = size = min(target.shared, _MOST_COORDINATES)
+        self.size = size = min(target.shared, MOST_COORDINATES)
         self.cells, self.curved = target.free[:size], target.transform.curved[:size]
         self._target, self._state, self.spent = target, state, 0.0
         self._survey = RowByRow([target.density], self.cells, target.gradient[:size])

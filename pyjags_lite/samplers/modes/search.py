@@ -9,9 +9,22 @@ import numpy as np
 from ...plates.steps import VALUE
 from ...posterior.target import Target
 from .. import options
-from .ascent import Landscape, Normal
+from .ascent import MOST_COORDINATES, Landscape, Normal
 
 _APART = 6.0  # standard deviations, within which a chain gets from one point to another by itself
+_LEAST_STEPS = (
+    100  # of Newton's method, in the three ascents that every search makes and the points that it tries first
+)
+
+
+def affordable(coordinates: int, searched: float, sampled: float) -> bool:
+    """Whether the least search would pass unnoticed, or cost less than a warm-up.
+
+    Each step takes a gradient for each of the `coordinates`. The others are the cycles of the density that is
+    `searched`, and of that which the first plan evaluates.
+    """
+    least = _LEAST_STEPS * (min(coordinates, MOST_COORDINATES) + 1) * searched
+    return least < max(options.SEARCH_CYCLES, options.HEALTHY_WARM_UP * sampled)
 
 
 class Modes:

@@ -17,10 +17,10 @@ _SINGLE_SHARE = 0.25  # of the iterations, in which slice moves free a chain fro
 
 def mode_jumps(analysis: Analysis) -> Candidate | Declined:
     if not (modes := analysis.modes):
-        return Declined("the search for modes needs a gradient of the whole posterior")
+        return Declined("no search for modes was made")
     if len(modes.found) < 2:
         return Declined("the search found one mode")
-    left_out = analysis.summed_out or analysis.effects
+    left_out = analysis.left_out
 
     def plan() -> Plan:
         posterior, target = analysis.posterior, modes.target
@@ -36,7 +36,7 @@ def mode_jumps(analysis: Analysis) -> Candidate | Declined:
 def gibbs_with_mode_jumps(analysis: Analysis) -> Candidate | Declined:
     if not (modes := analysis.modes) or len(modes.found) < 2:
         return Declined("no search found several modes")
-    left_out = analysis.summed_out or analysis.effects
+    left_out = analysis.left_out
 
     def plan() -> Plan:
         # A jump is made on the marginal, so what it leaves out is drawn again before anything reads it.
