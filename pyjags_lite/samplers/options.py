@@ -10,6 +10,7 @@ TRIAL = 200  # iterations on which a kernel is scored
 SHORT_TRIAL, TRIAL_SHARE = 60, 0.25  # costly trials are cut to this share of a whole run, down to so many iterations
 CHEAP_WINDOW = 6e6  # cycles; a window that would cost less is repeated, to score it better
 LEAST_ALLOWANCE = 1e8  # cycles that any plan may spend on its turn, since nobody notices so few
+TRAILING_SHARE = 0.1  # of the leader's run, for which a plan may tune however far behind; every chain pays it
 HEALTHY_WARM_UP = 2e4  # evaluations of the density; a first plan that needs more lets its rivals try
 COMPILING = 3e8  # cycles that it takes to compile a plan and try it, however small the model
 WELL_MIXED = 0.2  # effective draws an iteration; a plan with fewer may have worse trouble than its score shows

@@ -22,8 +22,8 @@ class Candidate:
     """A plan that is built when first wanted.
 
     `least_cycles` is what an effective draw would cost at best. A `favourite` goes first. A `sole` one has no rival.
-    Once it leads with an effective draw in fewer cycles than `enough`, no further rival is tried; and if it goes
-    first, it may tune for as long as a run at that pace would take. One that `crosses_modes` has only rivals that do.
+    Its rivals are presumed to need `enough` cycles for an effective draw, so none is tried while it is quicker than
+    that, and it may tune for as long as their run would take. One that `crosses_modes` has only rivals that do.
     """
 
     build: Callable[[], Plan]
