@@ -117,7 +117,7 @@ def test_effects_are_standardised_under_precisions_that_dwarf_their_data(seed):
     text = "model { x ~ dnorm(0, 1.0E-4); effect ~ dnorm(0, exp(-x)); y ~ dnorm(effect, 1) }"
     x = np.linspace(-600, 600, 12_001)
     scores = -5e-5 * x**2 - np.logaddexp(0, x) / 2 - 0.5 / (1 + np.exp(x))
-    fit = jags(text, {"y": 1}, ["x"], n_iter=10_000, n_thin=1, sampler={"x": "nuts", "effect": "nuts"}, seed=seed)
+    fit = jags(text, {"y": 1}, ["x"], n_iter=40_000, n_thin=1, sampler={"x": "nuts", "effect": "nuts"}, seed=seed)
     assert fit.converged
     assert_mean(fit, "x", mean_of(x, scores))
 
