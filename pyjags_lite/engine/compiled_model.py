@@ -29,7 +29,7 @@ class CompiledModel:
         with serial_blas(self):
             offered, self.declined = candidates(self.analysis)
         self.strategies, self.candidates = list(offered), list(offered.values())
-        self.starter, self.watch = Starter(self.analysis), Watch(self.posterior)
+        self.starter, self.watch = Starter(self.analysis, self.candidates[0].hidden), Watch(self.posterior)
         self._monitors: dict[tuple[str, ...], Monitor] = {}
 
     def monitor(self, names: Sequence[str]) -> Monitor:

@@ -24,6 +24,7 @@ class Candidate:
     `least_cycles` is what an effective draw would cost at best. A `favourite` goes first. A `sole` one has no rival.
     Its rivals are presumed to need `enough` cycles for an effective draw, so none is tried while it is quicker than
     that, and it may tune for as long as their run would take. One that `crosses_modes` has only rivals that do.
+    `hidden` is its draw of many discrete unknowns together, which can also give them their starting values.
     """
 
     build: Callable[[], Plan]
@@ -32,6 +33,7 @@ class Candidate:
     sole: bool = False
     crosses_modes: bool = False
     enough: float = 0.0
+    hidden: Marginalised | None = None
 
     @cached_property
     def plan(self) -> Plan:

@@ -11,6 +11,7 @@ import numpy as np
 from ..posterior.typical import comparable
 from ..samplers.analysis import Analysis
 from ..samplers.single_site.directions import lines_for
+from ..samplers.update import Marginalised
 from .counts import fit_counts, fit_parameters, has_counts, largest_count
 from .inits import given_values
 from .repair import Faults, mend
@@ -23,7 +24,8 @@ _CLOSE = -4.0
 class Starter:
     """Initial values where they are given, and elsewhere typical values with offsets that differ evenly by chain."""
 
-    def __init__(self, analysis: Analysis) -> None:
+    def __init__(self, analysis: Analysis, hidden: Marginalised | None) -> None:
+        self._hidden = hidden
         self._analysis, self._posterior, self._typical = analysis, analysis.posterior, analysis.typical
         self._natural, self._softened = self._posterior.natural, dict[tuple[bytes, bool], Softened | None]()
         self._faults, self._has_counts = Faults(self._natural), has_counts(self._natural)
@@ -62,12 +64,22 @@ class Starter:
             origins = origins if counts or math.isnan(varied) else [state, plain]
         if density > -math.inf and not counts:
             return plain
+        if (drawn := self._drawn(plain, natural.unknowns[discrete], rng)) is not None:
+            return drawn
         for origin in chain(self._for_counts(plain, jitter) if counts else (), origins):
             if origin is plain and density > -math.inf:
                 return plain
             if self._possible(state := self._searched(origin.copy(), jitter, pinned, counts, rng, origin is not plain)):
                 return state
         raise self._faults.explain(plain, pinned, state)
+
+    def _drawn(self, plain: np.ndarray, discrete: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+        """A possible state, if one draw given the data can set all the discrete unknowns. It saves a long search."""
+        if not self._hidden or not np.array_equal(np.sort(discrete), self._hidden.addresses):
+            return None
+        draw = self._hidden.kernel.call
+        draw(state := self._natural.space.state(self._posterior.carry(plain.copy())), rng)
+        return state if self._possible(state) else None
 
     def _for_counts(self, plain: np.ndarray, jitter: np.ndarray) -> Iterator[np.ndarray]:
         """Small counts first, since one too large drags later ones with it. Then large ones, which leave room."""

@@ -18,6 +18,7 @@ from pyjags_lite.samplers.individuals import metric, moves
 from pyjags_lite.samplers.individuals.update import IndividualUpdate
 from pyjags_lite.samplers.single_site.sweep import SingleSite
 from pyjags_lite.samplers.update import Declined
+from pyjags_lite.starts.starter import Starter
 
 CONSTANTS = {"x": [-1.0, 0.5, 2.0], "many": np.linspace(1, 3, 31)}
 ABOVE = "f ~ dbeta(3, 2); m ~ dnorm(0, 2); s ~ dunif(0.3, 1.5); "
@@ -157,6 +158,19 @@ def test_the_blanket_of_a_tied_node_is_a_few_stretches_of_rows():
                          y[i, t] ~ dbern(z[i, t] / 2) } }"""
     alone = _analysis(body, {"y": np.zeros((200, 4))}).sums.in_batches.first[-1]
     assert np.diff(alone.blankets.first).max() < 30
+
+
+def test_animals_that_are_seen_again_late_start_from_one_draw_and_need_no_search(monkeypatch):
+    text = """model { f ~ dunif(0, 0.4); g ~ dunif(0, 1); for (i in 1:40) { e[i] ~ dnorm(0, 1); z[i, 1] ~ dbern(f)
+        for (t in 2:4) { z[i, t] ~ dbern(f * z[i, t - 1] + g * sum(z[, t - 1]) / 40 * prod(1 - z[i, 1:(t - 1)])) }
+        for (t in 1:4) { y[i, t] ~ dbern(z[i, t] * ilogit(e[i])) } } }"""
+    searches, search = [], Starter._searched
+    monkeypatch.setattr(Starter, "_searched", lambda *arguments: searches.append(1) or search(*arguments))
+    seen = np.outer(np.arange(40) < 9, [1, 0, 0, 1])
+    starter, rng = Model(text, {"y": seen}, n_chains=1, seed=1).ensemble.compiled.starter, np.random.default_rng(0)
+    assert not searches
+    (state,) = starter.states([{"z": np.where(np.arange(160).reshape(40, 4) == 159, 1, np.nan)}], rng)
+    assert searches and state[starter._natural.graph.variables["z"].addresses[-1]] == 1, "a given value is kept"
 
 
 def _geweke_in_batches(monkeypatch):

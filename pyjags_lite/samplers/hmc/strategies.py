@@ -11,6 +11,7 @@ from ...posterior.density import unknowns_of, without
 from ...posterior.transforms import coordinates_in
 from .. import options
 from ..analysis import Analysis
+from ..discrete.batches import BatchProposals
 from ..discrete.choices import Sums
 from ..discrete.marginalise import SummedOut
 from ..exact.claims import exact_draws
@@ -71,7 +72,9 @@ def hmc_candidate(
 
     # The best that has been seen of independent proposals, and of trajectories.
     evaluations = 2 if size <= options.MOST_PROPOSED / 2 else 25
-    return Candidate(plan, evaluations * _density(analysis, left_out) + 120 * size + 1000)
+    draws = [left_out, *(x.untied for x in first if isinstance(x, BatchProposals))]
+    hidden = next((x for x in draws if isinstance(x, SummedOut)), None)
+    return Candidate(plan, evaluations * _density(analysis, left_out) + 120 * size + 1000, hidden=hidden)
 
 
 def hmc(analysis: Analysis) -> Candidate | Declined:
