@@ -82,3 +82,14 @@ class Cells:
         """For each row, whether any of its addresses is marked."""
         running = np.concatenate([[0], np.cumsum(marked[self.addresses])])
         return running[self.starts + self.counts] > running[self.starts]
+
+
+def least_joined(a: np.ndarray, b: np.ndarray, size: int) -> np.ndarray:
+    """For each of `size` nodes, the least one that the edges from `a` to `b` join it to."""
+    label = np.arange(size)
+    while (label[a] != label[b]).any():
+        np.minimum.at(label, label[a], label[b])
+        np.minimum.at(label, label[b], label[a])
+        while (label != label[label]).any():
+            label = label[label]
+    return label

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..plates.tables import classify, groups, starts_of
+from ..plates.tables import classify, groups, least_joined, starts_of
 
 Scope = tuple[int, ...]
 _HUB = 64  # neighbours: no table over so many variables could be held
@@ -22,11 +22,8 @@ _HUB = 64  # neighbours: no table over so many variables could be held
 
 def components(links: np.ndarray, count: int) -> np.ndarray:
     """Labels for `count` things, equal for those that the rows of `links` join. Negative entries are padding."""
-    from scipy.sparse import coo_array, csgraph
-
     first = np.broadcast_to(links.max(axis=1, keepdims=True, initial=-1), links.shape)[links >= 0]
-    joined = coo_array((np.ones(len(first), dtype=bool), (first, links[links >= 0])), (count, count))
-    return csgraph.connected_components(joined, directed=False)[1].astype(np.int64)
+    return np.unique(least_joined(first, links[links >= 0], count), return_inverse=True)[1]
 
 
 def packed(scopes: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 from ...expr import Expr, walk
 from ...expr.algebra import factors, linear
 from ...plates.steps import Stage
+from ...plates.tables import least_joined
 from ...posterior.density import Posterior
 
 _FEWEST = 3  # scores, and loadings, of a factor
@@ -56,22 +57,11 @@ def products(posterior: Posterior, movable: np.ndarray) -> list[Product]:
     return list(found.values())
 
 
-def components(a: np.ndarray, b: np.ndarray, size: int) -> np.ndarray:
-    """For each of `size` nodes, the least one that the edges from `a` to `b` join it to."""
-    label = np.arange(size)
-    while (label[a] != label[b]).any():
-        np.minimum.at(label, label[a], label[b])
-        np.minimum.at(label, label[b], label[a])
-        while (label != label[label]).any():
-            label = label[label]
-    return label
-
-
 def factor_labels(found: list[Product], movable: np.ndarray) -> np.ndarray:
     """By address, a number that the unknowns share which products join, directly or not; else -1."""
     a, b = (np.concatenate(x) for x in ([x.scores for x in found], [x.loadings for x in found]))
     a, b = a[both := movable[a] & movable[b]], b[both]
-    label = components(a, b, len(movable))
+    label = least_joined(a, b, len(movable))
     joined = np.zeros_like(movable)
     joined[a] = joined[b] = True
     return np.where(joined & (np.bincount(label)[label] >= 2 * _FEWEST), label, -1)

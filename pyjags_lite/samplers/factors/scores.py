@@ -18,13 +18,12 @@ from ...kernels.fuse import Fuser
 from ...kernels.rows import equal_rows
 from ...kernels.terms import Term, only
 from ...plates.steps import Output, Stage
-from ...plates.tables import expand
+from ...plates.tables import expand, least_joined
 from ...posterior.density import Posterior, unknowns_of
 from ...posterior.offsets import HUGE_PRECISION, with_huge_precisions
 from ..exact.conjugate import drawing
 from ..exact.gaussian import GaussianBlock, gaussian_block
 from ..update import Declined, Marginalised
-from .products import components
 
 MOST_SCORES = 6  # in a group; the code for its factorisation grows as the cube
 _LEAST_PIVOT = 1e-13  # of its diagonal element. Below this it is mostly rounding, which could trap a chain
@@ -167,7 +166,7 @@ def _integrated(posterior: Posterior, addresses: np.ndarray) -> IntegratedScores
     pairs = [[column(x, rows) for x in pair] for rows, _, curvatures in block.slopes for pair in curvatures]
     a, b = np.hstack([np.zeros((2, 0), dtype=np.int64), *pairs])
     both = marked[a] & marked[b]
-    group = np.unique(components(a[both], b[both], len(marked))[addresses], return_inverse=True)[1]
+    group = np.unique(least_joined(a[both], b[both], len(marked))[addresses], return_inverse=True)[1]
     if np.bincount(group).max() > MOST_SCORES:
         return Declined(f"more than {MOST_SCORES} scores are tied to each other")
     return IntegratedScores(posterior, addresses, group)
