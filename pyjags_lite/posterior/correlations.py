@@ -54,7 +54,8 @@ def _correlations(
     behind = unknowns[posterior.ancestors(covariance.ravel())[unknowns]]
     low, high = np.clip([-1.0, 1.0], space.lower[behind, None], space.upper[behind, None]).T
     high = np.where(high > low, high, np.minimum(low + 1.0, space.upper[behind]))
-    middle, step, found = (low + high) / 2, (high - low) / 100, {}
+    step, found = (high - low) / 100, {}
+    middle = low + 52 * step  # near enough to 0 to be definite, but 0 itself would hide what it is multiplied by
 
     def correlations(values: np.ndarray) -> np.ndarray:
         state = space.state()

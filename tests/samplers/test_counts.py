@@ -237,3 +237,22 @@ def test_large_counts_move_with_their_rates(most_dense, monkeypatch):
 def test_the_posterior_is_the_baselines(name, only_relaxed):
     case = written_case(MODELS[name], CONSTANTS)
     assert discrepancy(sampled(case, "auto", 5000), sampled(case, "baseline", 20_000))[0] < GAP_LIMIT
+
+
+@slow
+def test_free_correlations_follow_their_prior(only_relaxed):
+    """It is uniform over the positive definite matrices, so each of the three has a variance of a quarter."""
+    text = MODELS["correlated rates"].replace("dunif(-0.4, 0.4)", "dunif(-1, 1)")
+    text = text.split("y[t] ~")[0] + "y[t] ~ dnorm(m[t] + e[t, 3], 1e-12) }"
+    model = Model(f"model {{ {text} }}", {"zero": np.zeros(3), "y": [0, 0]}, n_chains=1, seed=1)
+    model.update(600)
+    squares = model.sample(6000, ["tie"]).sims.array.transpose(1, 0, 2) ** 2
+    assert ess(squares).min() > 500
+    assert (abs(squares.mean(axis=(0, 1)) - 1 / 4) < LIMIT * mcse(squares)).all()
+
+
+def test_a_proposal_spends_more_on_its_trajectories_than_on_its_passages(only_relaxed):
+    model = Model(SERIES, series(40, 12), n_chains=1, seed=1)
+    model.update(600)
+    chain = model.ensemble.chains[0]
+    assert chain.cycles > 2 * 2 * chain.movers[0]._passage.cost[0]
