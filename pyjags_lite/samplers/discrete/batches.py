@@ -72,7 +72,7 @@ class _Batches(Mover):
         super().__init__(call, entered=self._entered)
 
     def enter(self, state: np.ndarray, rng: np.random.Generator) -> None:
-        """At first, draw every animal as if the totals were at their least, which is what they are predicted to be.
+        """At first, draw every animal as if none were there but those seen, which is how the totals are predicted.
 
         Starting values may use up an augmented pool, and that is a trap, in which nobody can fail to be recruited.
         """

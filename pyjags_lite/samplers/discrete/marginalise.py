@@ -21,7 +21,7 @@ from .sum_product import SumProduct
 from .tables import Tables
 
 MOST_VALUES, MOST_WINDOW = 200, MOST_TABLE // 2
-_MOST_CELLS = 20_000_000
+_MOST_CELLS = 20_000_000  # in all the tables, which take gigabytes to plan
 _MOST_IN_A_FACTOR = 4  # nodes, since its rows are worked out at every combination of their values
 
 

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from ...expr import Expr, const, load, maximum, minimum, substitute
-from ...kernels.emit import Kernel
+from ...kernels.emit import Kernel, OccasionalProgram
 from ...kernels.terms import Term, only
 from ...native.cells import RowByRow, scatter
 from ...native.driver import Driver, Fields, Number
@@ -20,7 +20,7 @@ from ...plates.steps import Stage
 from ...posterior.density import Posterior
 from ..update import Mover, Update
 
-_MOST_PREDICTORS, _MOST_DRAWS = 16, 600
+_MOST_PREDICTORS = 16  # each has code of its own
 _RIDGE = 6.0  # in draws; it keeps the slopes near 0 until there are enough draws for them
 _MARGIN = 0.01  # by which a prediction stays inside its total's range, where no logarithm of it is infinite
 
@@ -65,6 +65,7 @@ class Untied:
         read = np.flatnonzero(totals & space.marks(*(x for term in wanted for x in term.stage.reads)))
         shared = continuous[posterior.shared[continuous]]
         self.prediction = Prediction(posterior, read, shared[:_MOST_PREDICTORS])
+        self.prediction.begin_at_least(discrete)
         instead = np.arange(len(totals))
         instead[read] = self.prediction.cells
         for term in wanted:
@@ -96,6 +97,14 @@ class Prediction(Update):
         lower, upper = space.lower[totals], space.upper[totals]
         room = np.minimum(_MARGIN, upper / 2 - lower / 2)
         space.define(self.cells, minimum(maximum(value, const(lower + room)), const(upper - room)), keep=True)
+
+    def begin_at_least(self, discrete: np.ndarray) -> None:
+        """Until it is fitted, predict the totals of a population with no animal that the data do not demand."""
+        space, program = self.posterior.space, self.posterior.fuser.computing([self.totals])
+        state = space.state()
+        state[discrete] = space.lower[discrete]
+        OccasionalProgram(program)(state)
+        space.values[self.coefficients[: len(self.totals)]] = np.nan_to_num(state[self.totals])
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -129,7 +138,7 @@ class _Regression(Mover):
     def _fit(self, history: np.ndarray, state: np.ndarray) -> None:
         # Early draws are still on their way to the typical set, so half of them are forgotten at each window.
         earlier, found = self.saved["pool"], self._replay(history, state.copy())[1]
-        pool = np.vstack([earlier[len(earlier) // 2 :], found[np.isfinite(found).all(axis=1)]])[-_MOST_DRAWS:]
+        pool = np.vstack([earlier[len(earlier) // 2 :], found[np.isfinite(found).all(axis=1)]])
         if not len(pool):
             return
         self.saved["pool"], count = pool, len(self._update.predictors)

@@ -7,7 +7,7 @@ import numpy as np
 from ...native.driver import Floats, Integers
 from ...plates.tables import groups, starts_of
 
-_RIDGE = 1e-9  # which leaves a direction as it is where neither the draws nor the gradients vary
+_RIDGE = 1e-9  # which keeps a direction's scale moderate where neither the draws nor the gradients vary
 _DRAWS_A_COORDINATE = 3  # for a block to be dense
 
 

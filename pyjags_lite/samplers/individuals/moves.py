@@ -17,12 +17,13 @@ from ..update import accepts
 from .metric import BlockMetric
 from .pieces import PiecewiseTarget
 
-_MOST_STEPS = 16
+_MOST_STEPS = 16  # of a trajectory, however short they have become
 _SHORT_SHARE = 0.1  # of the moves, whose steps are far shorter, to get out of tails where the usual ones stick
 
 
 class Settings(Record):
     adapted: Number  # iterations since the step sizes began to adapt
+    held: Number  # 1 while the shared parameters stay where they are
     persistence: Number  # the share of its momentum that a block keeps from one move to the next
 
 
@@ -131,7 +132,9 @@ def _iterate(s: Moves, tuning: Value) -> Value:
     s.take_up(1)
     # Where rounding has put the values on the edge of their support, there is no point to start from.
     return_if(~(abs(s.height[0]) < math.inf), s.cost)
-    gradients = 1.0 + s.glide(0, tuning) + s.glide(1, tuning)
+    gradients = Variable(1.0)
+    with loop(cast(s.settings.held, "i"), 2) as pieces:
+        gradients.value += s.glide(pieces, tuning)
     s.settings.adapted += tuning != 0
     s.target.constrain()
-    return gradients * s.cost + 2.0 * s.target.placing_cost + 20.0 * s.cells.size + 60.0 * s.height.size
+    return gradients.value * s.cost + 2.0 * s.target.placing_cost + 20.0 * s.cells.size + 60.0 * s.height.size

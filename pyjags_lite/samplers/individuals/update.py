@@ -16,7 +16,7 @@ from .moves import Moves
 from .pieces import PiecewiseTarget
 
 _CURVATURE_WINDOWS = 2  # whose draws are too few, or too far out, to fit
-_MOST_FITTED = 200  # draws, each of which costs two gradients
+_SPREADING = 8  # moves of the effects alone, before the shared parameters first move
 
 
 class IndividualUpdate(HMCUpdate):
@@ -54,8 +54,17 @@ class _IndividualMover(Mover):
     def enter(self, state: np.ndarray, rng: np.random.Generator) -> None:
         self.resume(state)
         if not self._windows[0]:
+            self._spread_effects(state, rng)
             climb(self._target, state)
             self._fit_curvature(state, rng)
+
+    def _spread_effects(self, state: np.ndarray, rng: np.random.Generator) -> None:
+        """Effects start near their typical values, and the parameters that best suit those may hide every animal."""
+        self._fit_curvature(state, rng)
+        self._moves.settings.held = 1
+        for _ in range(_SPREADING):
+            self.call(state, rng, 1)
+        self._moves.settings.held = 0
 
     def _fit_curvature(self, state: np.ndarray, rng: np.random.Generator) -> None:
         self._approximation.fit_curvature(state, rng)
@@ -68,5 +77,5 @@ class _IndividualMover(Mover):
         if self._windows[0] <= _CURVATURE_WINDOWS:
             self._fit_curvature(state, rng)
         elif self.window:  # the last only tunes the steps
-            self._approximation.fit(history[:: -(-len(history) // _MOST_FITTED)], state)
+            self._approximation.fit(history, state)
             self._moves.settings.adapted = min(self._moves.settings.adapted, 10)
