@@ -256,3 +256,10 @@ def test_a_proposal_spends_more_on_its_trajectories_than_on_its_passages(only_re
     model.update(600)
     chain = model.ensemble.chains[0]
     assert chain.cycles > 2 * 2 * chain.movers[0]._passage.cost[0]
+
+
+def test_first_sizes_range_over_the_categories_that_have_weight(only_relaxed):
+    text = "model { for (k in 1:4) { n[k] ~ dcat(w); m[k] ~ dbin(0.5, n[k]); y[k] ~ dpois(m[k] + 1) } }"
+    model = Model(text, {"w": np.arange(3000) >= 9, "y": [8] * 4}, n_chains=1)
+    passage = model.ensemble.chains[0].movers[0]._passage
+    assert set(passage.lower[:4]) == {9.5} and set(passage.upper[:4]) == {3000.5}

@@ -71,7 +71,8 @@ def _stand_in(nodes: Nodes) -> Nodes:
         return stand_in(nodes, lambda *both: both)
     # Categories are taken to be equally likely, from the first to the last that has any weight.
     plate, space, weights = stand_in(nodes), nodes.space, nodes.parameters[0].separate()
-    (owner, place), possible = expand(weights.sizes), space.values[weights.addresses] > 0
+    owner, place = expand(weights.sizes)
+    possible = column(weights.expr, len(owner)) > 0
     first, last = np.full(nodes.rows, np.inf), np.zeros(nodes.rows)
     np.minimum.at(first, owner[possible], place[possible] + 1.0)
     np.maximum.at(last, owner[possible], place[possible] + 1.0)
