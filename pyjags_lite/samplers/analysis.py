@@ -27,6 +27,7 @@ from .factors.scores import IntegratedScores, normal_scores
 from .fields.finding import Field, find_field
 from .individuals.pieces import PiecewiseTarget
 from .individuals.structure import Individuals, individuals_in
+from .modes.probe import sweeps_agree
 from .modes.search import Modes, affordable
 from .single_site.sweep import SingleSite
 from .switches.partners import partners
@@ -145,20 +146,26 @@ class Analysis:
 
     @cached_property
     def modes(self) -> Modes | None:
-        """What a search finds, where a gradient covers the whole posterior and Gibbs sampling is not the favourite."""
+        """What a search finds, where a gradient covers the whole posterior."""
         left_out = self.left_out
         plates = without(self.smooth, self.space.marks(*(x.addresses for x in [left_out] if x)))
         left = self.left_by(left_out) & ~self.space.marks(unknowns_of(plates))
         shared = int(self.posterior.shared[unknowns_of(plates)].sum())
-        if left.any() or self.switches or self.nearly_exact or not shared:
+        if left.any() or self.switches or not shared:
             return None
         summed = self.individuals.sums.summed if isinstance(self.individuals, Individuals) else left_out
         if self._effects_are_tied or not affordable(shared, self.density_cost(left_out), self.density_cost(summed)):
             return None
-        target, count = self.target(plates, left_out), len(self.posterior.natural.unknowns)
-        state, _ = self.typical.state(np.random.default_rng(0).uniform(-0.3, 0.3, count), np.full(count, np.nan))
         with np.errstate(all="ignore"):
-            return Modes(target, self.space.state(self.posterior.carry(state)))
+            if self.nearly_exact and sweeps_agree(self.posterior, self.completed(self.exact[0]), self._start):
+                return None
+            return Modes(self.target(plates, left_out), self._start(1))
+
+    def _start(self, side: int) -> np.ndarray:
+        """A state a little to one side of the typical values, which is the same in every build."""
+        count = len(self.posterior.natural.unknowns)
+        state, _ = self.typical.state(side * np.random.default_rng(0).uniform(-0.3, 0.3, count), np.full(count, np.nan))
+        return self.space.state(self.posterior.carry(state))
 
     @property
     def _effects_are_tied(self) -> bool:

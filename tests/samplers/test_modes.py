@@ -60,6 +60,23 @@ def test_two_modes_in_any_direction(degrees):
     assert_mean(jags(text, data, ["far"], seed=1), "far", special.expit(-5e-5 * (40**2 - 5**2)))
 
 
+def test_a_conjugate_model_is_searched_if_its_prior_conflicts_with_its_data():
+    text = """model { for (i in 1:60) { y[i] ~ dnorm(m, t) }
+                      m ~ dnorm(0, 1); t ~ dgamma(0.001, 0.001); far <- step(m - 12) }"""
+    y, m = np.resize([-1, 1], 60), np.linspace(-6, 30, 7201)
+    assert Model(text, {"y": y + 2}).ensemble.compiled.analysis.modes is None
+    exact = special.softmax(-0.5 * m**2 - 30.001 * np.log(0.001 + 30 * (1 + (m - 18.5) ** 2)))[m > 12].sum()
+    assert 0.1 < exact < 0.9
+    assert_mean(jags(text, {"y": y + 18.5}, ["far"], seed=1), "far", exact)
+
+
+def test_a_conjugate_model_that_is_only_slow_to_leave_its_start_is_not_searched():
+    text = """model { m ~ dnorm(0, 1.0E-6); between ~ dgamma(0.001, 0.001); within ~ dgamma(0.001, 0.001)
+      for (j in 1:30) { u[j] ~ dnorm(m, between); for (i in 1:5) { y[j, i] ~ dnorm(u[j], within) } } }"""
+    y = np.random.default_rng(1).normal(np.linspace(220, 260, 30)[:, None], 6, (30, 5))
+    assert Model(text, {"y": y}).ensemble.compiled.analysis.modes is None
+
+
 def test_three_modes():
     text = "model { x ~ dnormmix(c(-20, 3, 60), c(1, 9, 0.1), c(2, 5, 3)); y ~ dnorm(x, 1.0E-10) }"
     assert_mean(jags(text, {"y": 0}, seed=1), "x", -4 + 1.5 + 18)
