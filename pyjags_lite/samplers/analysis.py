@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ..errors import ModelError, did_you_mean
+from ..graph.node_functions import CUT
 from ..graph.nodes import Nodes
 from ..posterior.constraints import equations, tied_by
 from ..posterior.dense_normals import DenseNormal, by_blas, dense_normals
@@ -151,7 +152,8 @@ class Analysis:
         plates = without(self.smooth, self.space.marks(*(x.addresses for x in [left_out] if x)))
         left = self.left_by(left_out) & ~self.space.marks(unknowns_of(plates))
         shared = int(self.posterior.shared[unknowns_of(plates)].sum())
-        if left.any() or self.switches or not shared:
+        cut = any(nodes.distribution.name == CUT for nodes in self.posterior.plates)  # then no one density is sampled
+        if left.any() or self.switches or cut or not shared:
             return None
         summed = self.individuals.sums.summed if isinstance(self.individuals, Individuals) else left_out
         if self._effects_are_tied or not affordable(shared, self.density_cost(left_out), self.density_cost(summed)):

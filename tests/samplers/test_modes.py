@@ -77,6 +77,12 @@ def test_a_conjugate_model_that_is_only_slow_to_leave_its_start_is_not_searched(
     assert Model(text, {"y": y}).ensemble.compiled.analysis.modes is None
 
 
+@pytest.mark.filterwarnings("ignore:.*is read as in WinBUGS")
+def test_a_model_with_a_cut_is_not_searched():
+    text = "model { a ~ dt(0, 1, 4); x ~ dt(a, 1, 4); c <- cut(a); b ~ dt(c, 1, 4); y ~ dt(b, 1, 4) }"
+    assert Model(text, {"x": 1, "y": 2}).ensemble.compiled.analysis.modes is None
+
+
 def test_three_modes():
     text = "model { x ~ dnormmix(c(-20, 3, 60), c(1, 9, 0.1), c(2, 5, 3)); y ~ dnorm(x, 1.0E-10) }"
     assert_mean(jags(text, {"y": 0}, seed=1), "x", -4 + 1.5 + 18)
