@@ -64,13 +64,14 @@ class Contest:
             return max(asked)
         if self.decided:
             return options.TRIAL * 2 ** min(int(self.turn.encores), 6)
+        trial = self._candidates[self.plan].trial
         if not standing.windows:
-            return options.FIRST_WINDOW
+            return options.FIRST_WINDOW * trial // options.TRIAL
         affordable = max(options.LEAST_ALLOWANCE, self._rival_run(self.plan)) / standing.cycles
         if (best := self._rates.max()) > 0:  # a trial must not cost more than it can gain
             worthwhile = max(options.LEAST_ALLOWANCE, options.TRIAL_SHARE * MIN_ESS / best) / standing.cycles
             affordable = min(affordable, max(worthwhile, options.SHORT_TRIAL))
-        return int(np.clip(affordable, options.FIRST_WINDOW, options.TRIAL))
+        return int(np.clip(affordable, options.FIRST_WINDOW, trial))
 
     def record(self, movers: Sequence[Mover], rate: float, iterations: float, cycles: float, tuning: bool) -> None:
         """Score a window, in which the movers may still have been `tuning`, and decide what runs next."""

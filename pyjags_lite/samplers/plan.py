@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+from . import options
 from .update import Marginalised, Update
 
 
@@ -33,6 +34,7 @@ class Candidate:
     sole: bool = False
     crosses_modes: bool = False
     enough: float = 0.0
+    trial: int = options.TRIAL  # the most iterations on which it is scored
     hidden: Marginalised | None = None
 
     @cached_property

@@ -18,6 +18,7 @@ from pyjags_lite.native.driver import Driver
 from pyjags_lite.samplers import strategies
 from pyjags_lite.samplers.counts import abreast, curvature, lattice, strategy, totals, update
 from pyjags_lite.samplers.counts.families import FAMILIES
+from pyjags_lite.samplers.options import TELLING_DRAWS
 from pyjags_lite.samplers.single_site import sweep
 from pyjags_lite.samplers.update import Declined
 
@@ -220,6 +221,34 @@ def test_a_truncated_count_and_a_weighted_sum_are_declined(monkeypatch):
 @pytest.mark.parametrize(("start", "years", "favourite"), [(40, 12, True), (40, 4, False), (3, 12, False)])
 def test_it_goes_first_only_for_many_linked_counts_that_are_not_small(start, years, favourite):
     assert strategy.relaxed_counts(_analysis(SERIES, series(start, years))).favourite == favourite
+
+
+def _open_population(sites, size):
+    """Survivors and recruits over five years, with so many seen at each visit."""
+    text = f"""model {{ s ~ dbeta(1, 1); g ~ dgamma(1, 0.1); p ~ dbeta(6, 4)
+        for (i in 1:{sites}) {{ n[i, 1] ~ dpois({size / 0.6})
+            for (t in 1:5) {{ for (v in 1:3) {{ y[i, t, v] ~ dbin(p, n[i, t]) }} }}
+            for (t in 1:4) {{ kept[i, t] ~ dbin(s, n[i, t]); new[i, t] ~ dpois(g)
+                              n[i, t + 1] <- kept[i, t] + new[i, t] }} }} }}"""
+    rng = np.random.default_rng(0)
+    sizes = [rng.poisson(size / 0.6, sites)]
+    for _ in range(4):
+        sizes.append(rng.binomial(sizes[-1], 0.7) + rng.poisson(size / 2, sites))
+    return text, {"y": rng.binomial(np.transpose(sizes)[:, :, None], 0.6, (sites, 5, 3))}
+
+
+@pytest.mark.parametrize(("sites", "size", "favourite"), [(70, 8, False), (10, 8, True), (70, 25, True)])
+def test_hundreds_of_small_parts_of_totals_are_left_to_the_walk(sites, size, favourite):
+    assert strategy.relaxed_counts(_analysis(*_open_population(sites, size))).favourite == favourite
+
+
+@slow
+def test_the_walks_trial_is_long_enough_to_tell_it_from_drifting():
+    chains = Model(*_open_population(50, 3), n_chains=5, seed=1, n_jobs=1).ensemble.chains
+    for chain in chains:
+        while chain.contest.standings[0].windows < 2:
+            chain.advance(10)
+    assert np.median([chain.contest.draws[0, 0] for chain in chains]) > TELLING_DRAWS
 
 
 @slow

@@ -29,6 +29,9 @@ _ENOUGH_OF_TOTALS = 5000  # its rivals move most counts in the same way, so a fa
 _MOST_SLICED = 3  # continuous unknowns; the counts pin so few more tightly than they pin each other
 _LEAST_LINKS = 8  # counts that follow from others; fewer are as well moved one at a time
 _LEAST_SIZE = 5  # of a typical observation; below it most counts lie at an end of their range, and few passages hold
+_LEAST_TOTAL = 15  # the same where totals are observed, since the deaths and recruits in each are only a part of it
+_MOST_SMALL = 500  # counts; the errors in the passages of more such parts add up to a rejection
+_TRIAL_OF_TOTALS = 1500  # iterations, since each is cheap and an effective draw takes up to a hundred
 
 
 def relaxed_counts(analysis: Analysis) -> Candidate | Declined:
@@ -52,7 +55,8 @@ def relaxed_counts(analysis: Analysis) -> Candidate | Declined:
         return Plan(analysis.completed([joint, singly, *exact_draws(posterior, rest)[0]]))
 
     below = posterior.descendants(unknowns_of(plates))
-    if _typical_observation(posterior, below) < _LEAST_SIZE:
+    size, many = _typical_observation(posterior, below), len(unknowns_of(plates)) > _MOST_SMALL
+    if size < _LEAST_SIZE or (size < _LEAST_TOTAL and many and isinstance(running_totals(analysis), Candidate)):
         return Candidate(plan, _BEST_IF_SMALL * posterior.cost)
     linked = _links(plates, below) >= _LEAST_LINKS
     return Candidate(plan, _BEST * posterior.cost, favourite=linked, enough=linked * _ENOUGH * posterior.cost)
@@ -66,7 +70,8 @@ def running_totals(analysis: Analysis) -> Candidate | Declined:
         return Declined("many continuous unknowns have no exact draw")
     if not analysis.moves_of_totals(analysis.left_by(*analysis.exact[0], analysis.summed_out)):
         return Declined("no counts are seen through their sums")
-    return replace(gibbs(analysis), favourite=True, enough=_ENOUGH_OF_TOTALS * analysis.posterior.cost)
+    enough = _ENOUGH_OF_TOTALS * analysis.posterior.cost
+    return replace(gibbs(analysis), favourite=True, enough=enough, trial=_TRIAL_OF_TOTALS)
 
 
 def _links(plates: list[Nodes], below: np.ndarray) -> int:
