@@ -24,7 +24,7 @@ NOTICEABLE = 1e9  # cycles a chain, beyond which no iteration is run merely to m
 # Hamiltonian Monte Carlo.
 METRIC_WINDOWS = (8, 12, 20, 30, 50, 80, 160)  # iterations of NUTS, each ending in a new metric
 NEAR_NORMAL_WINDOWS = (8, 12)  # in their place, if they are costly and the curvature already tells all
-NEAR_NORMAL_MISFIT = 0.5  # the mean squared distance of the whitened gradient from a standard normal's
+NEAR_NORMAL_MISFIT = 0.5  # the squared distance of the whitened gradient from a standard normal's; a flat side gives 1
 NEAR_NORMAL_EFFICIENCY = 0.5  # effective draws an iteration that trajectories then give, at least
 TARGET_ACCEPTANCE = 0.82
 POOR_STEP = 0.1  # a shorter step means that the metric was fitted too early, so its window is repeated

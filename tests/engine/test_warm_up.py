@@ -36,7 +36,7 @@ def test_a_costly_posterior_that_is_near_normal_needs_no_tuning():
 
 
 def test_one_skewed_coefficient_brings_the_whole_schedule_back():
-    model = Model(LOGISTIC, rows(3), seed=1, n_jobs=1)
+    model = Model(LOGISTIC, rows(3), n_chains=12, seed=1, n_jobs=1)
     model.update(100)
     assert not any(chain.settled or chain.movers[0].efficiency for chain in model.ensemble.chains)
 
@@ -45,7 +45,10 @@ def test_no_rival_is_compiled_for_a_run_that_would_end_sooner():
     def plans_tried(fit):
         return max(sum(bool(x.windows) for x in chain.contest.standings) for chain in fit.model.ensemble.chains)
 
-    automatic, open_ended = (jags(COUNTS, COUNTS_DATA, seed=1, warn=False, n_iter=n) for n in (None, 4000))
+    no_funnel = COUNTS.replace("dunif(0, 2)", "dunif(0.3, 0.6)")
+    automatic, open_ended = (
+        jags(no_funnel, COUNTS_DATA, n_chains=16, seed=1, warn=False, n_iter=n) for n in (None, 4000)
+    )
     assert automatic.converged and plans_tried(automatic) == 1 < plans_tried(open_ended)
 
 

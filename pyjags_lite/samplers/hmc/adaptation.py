@@ -23,7 +23,7 @@ from .workspace import MOST_DEPTH, Workspace
 
 KERNELS = ("NUTS", "independent proposals with NUTS", "Hamiltonian steps with NUTS")
 _POOL_CELLS = 3_000_000
-_PROBE_PAIRS, _REACH = 4, 2.0  # the approximation is checked on both sides, and wide enough to meet a steep tail
+_PROBE_PAIRS, _REACH = 4, 3.0  # every coordinate is checked on both sides, and far enough out to meet a steep tail
 _SCHEDULE_GRADIENTS = 4 * sum(options.METRIC_WINDOWS)
 
 
@@ -149,15 +149,14 @@ class HMCMover(Mover):
         return True
 
     def _normal_mode(self, state: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
-        """The whitened mode, if at draws around it the gradient is a standard normal's (the Fisher divergence)."""
+        """The whitened mode, if at points around it the gradient is a standard normal's."""
         self._locate(state)
         trial, size = state.copy(), self._target.size
-        mode, misfit = self._space.current.reshape(2, -1)[:, :size].sum(axis=0), 0.0
-        offsets = _REACH * rng.standard_normal((_PROBE_PAIRS, size))
+        mode = self._space.current.reshape(2, -1)[:, :size].sum(axis=0)
+        offsets = _REACH * rng.choice([-1.0, 1.0], (_PROBE_PAIRS, size))
         for offset in (*offsets, *-offsets):
             error = (self._whitened_gradient(mode + offset, trial) + offset) / _REACH
-            misfit += error @ error / (2 * _PROBE_PAIRS)
-            if not misfit < options.NEAR_NORMAL_MISFIT:
+            if not error @ error < options.NEAR_NORMAL_MISFIT:
                 return None
         return mode
 
