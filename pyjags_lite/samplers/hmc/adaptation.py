@@ -23,7 +23,7 @@ from .workspace import MOST_DEPTH, Workspace
 
 KERNELS = ("NUTS", "independent proposals with NUTS", "Hamiltonian steps with NUTS")
 _POOL_CELLS = 3_000_000
-_PROBE_PAIRS, _REACH = 4, 3.0  # every coordinate is checked on both sides, and far enough out to meet a steep tail
+_REACHES = np.arange(1.0, 5.0)  # sds at which each coordinate is checked on both sides; any one could agree by chance
 _SCHEDULE_GRADIENTS = 4 * sum(options.METRIC_WINDOWS)
 
 
@@ -153,9 +153,9 @@ class HMCMover(Mover):
         self._locate(state)
         trial, size = state.copy(), self._target.size
         mode = self._space.current.reshape(2, -1)[:, :size].sum(axis=0)
-        offsets = _REACH * rng.choice([-1.0, 1.0], (_PROBE_PAIRS, size))
+        offsets = _REACHES[:, None] * rng.choice([-1.0, 1.0], (len(_REACHES), size))
         for offset in (*offsets, *-offsets):
-            error = (self._whitened_gradient(mode + offset, trial) + offset) / _REACH
+            error = (self._whitened_gradient(mode + offset, trial) + offset) / offset
             if not error @ error < options.NEAR_NORMAL_MISFIT:
                 return None
         return mode
