@@ -23,13 +23,7 @@ from ..update import Declined, Marginalised, Update
 from .update import HMCUpdate
 
 _NOT_SMOOTH = Declined("no unknown is continuous with a smooth density")
-_CYCLES_A_CELL = 10  # of a table that is summed, with its gradient
 _GRADIENT = 2.5  # times the density's cost
-
-
-def _density(analysis: Analysis, left_out: Marginalised | None) -> float:
-    """Rough cycles for the density on a marginal."""
-    return max(analysis.posterior.cost, _CYCLES_A_CELL * left_out.cells if isinstance(left_out, SummedOut) else 0)
 
 
 def hmc_candidate(
@@ -74,7 +68,7 @@ def hmc_candidate(
     evaluations = 2 if size <= options.MOST_PROPOSED / 2 else 25
     draws = [left_out, *(x.untied for x in first if isinstance(x, BatchProposals))]
     hidden = next((x for x in draws if isinstance(x, SummedOut)), None)
-    return Candidate(plan, evaluations * _density(analysis, left_out) + 120 * size + 1000, hidden=hidden)
+    return Candidate(plan, evaluations * analysis.density_cost(left_out) + 120 * size + 1000, hidden=hidden)
 
 
 def hmc(analysis: Analysis) -> Candidate | Declined:
@@ -132,6 +126,6 @@ def individuals(analysis: Analysis) -> Candidate | Declined:
         return Declined("another method was asked for")
     if isinstance(found := analysis.individuals, Declined):
         return found
-    gradient = _GRADIENT * _density(analysis, found.sums.summed)
+    gradient = _GRADIENT * analysis.density_cost(found.sums.summed)
     candidate = _summing(analysis, found.sums, found)
     return replace(candidate, least_cycles=4 * gradient, favourite=True, enough=options.ENOUGH_GRADIENTS * gradient)

@@ -12,9 +12,7 @@ from .. import options
 from .ascent import MOST_COORDINATES, Landscape, Normal
 
 _APART = 6.0  # standard deviations, within which a chain gets from one point to another by itself
-_LEAST_STEPS = (
-    100  # of Newton's method, in the three ascents that every search makes and the points that it tries first
-)
+_LEAST_STEPS = 100  # of Newton's method, in the three ascents that every search makes, with their first points
 
 
 def affordable(coordinates: int, searched: float, sampled: float) -> bool:
