@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from ..diagnostics import Targets
-from ..diagnostics.outlook import Outlook
+from ..diagnostics.outlook import Outlook, has_heavy_tails
 from ..engine.record import Record, Request, width
 from ..engine.resume import resume, warm_up_step, warmed_up
 from ..engine.runner import Runner
@@ -25,6 +25,7 @@ from .writing import chain_entries, run_entries
 
 # The caps on a chain's sampling, which max_time lifts. Beyond PATIENCE cycles, its ESS must also be growing.
 MOST_ITERATIONS, MOST_CYCLES, PATIENCE = 16_384_000, 3e12, 6e10
+FOR_TAILS = 4e8  # cycles a chain, about a tenth of a second
 # Slow chains look hopeless at first. A run must have grown so many times before they are said to be apart, or stalled.
 _APART_AFTER, _STALLED_AFTER = 16, 256
 # Tuning again drops the draws, so they must be under an eighth of those needed, or spoilt and under a quarter.
@@ -163,12 +164,19 @@ class Job:
         outlook = Outlook.of(values, self._targets)
         if outlook.values is values:
             fit.diagnostics = outlook.found
-        if run.dead_ends or (outlook.found.converged and fit.diagnostics.converged):
+        if run.dead_ends:
             return fit
+        old, chains = self._lengths, self._runner.chains
+        spent = np.array([now.cycles - then.cycles for now, then in zip(run.ends, self._tuned, strict=True)])
+        if outlook.found.converged and fit.diagnostics.converged:
+            # A heavy tail is entered seldom, and has a share in the sd, so it gets whatever time nobody will notice.
+            if 2 * spent.max() > FOR_TAILS or not has_heavy_tails(values, fit.diagnostics):
+                return fit
+            self._lengthen(old.grown(FOR_TAILS / spent.max(), fit.diagnostics.min_ess, self._targets, len(chains)))
+            return None
         if outlook.found.converged:
             outlook = Outlook.of_verdict(values, fit.diagnostics)
-        old, chains, ess = self._lengths, self._runner.chains, outlook.found.min_ess
-        spent = np.array([now.cycles - then.cycles for now, then in zip(run.ends, self._tuned, strict=True)])
+        ess = outlook.found.min_ess
         settling = outlook.growth > _SPOILT and outlook.settling
         longer = old.grown(1.0 if settling else outlook.growth, ess, self._targets, len(chains))
         if reason := self._hopeless(outlook, spent.max()) or self._capped(outlook, spent.max(), longer):

@@ -12,6 +12,7 @@ from .convergence import Targets, Verdict, ess, verdict
 
 _SUSPECTS, _BATCHES = 12, 20  # columns taken by each sign of slowness; batches of a chain
 _APART_RHAT, _OWN_ESS = 1.2, 100  # chains that each mix this well, and yet differ this much, are in different places
+_USUAL_KURTOSIS = 4  # the most that the target ESS allows for; an sd's error grows with the root of the kurtosis
 _SETTLING_GAIN = 2  # the later half of stationary draws has half their ESS, so twice is far beyond chance
 
 
@@ -53,6 +54,18 @@ class Outlook:
         values = self.values[:, :, self.found.rhat > _APART_RHAT]
         slow = np.array([ess(chain[None]) < _OWN_ESS for chain in values])
         return bool((~slow.any(axis=0)).any())
+
+
+def has_heavy_tails(values: np.ndarray, found: Verdict) -> bool:
+    """Whether some continuous column's kurtosis leaves its sd less sure than the target ESS should make it."""
+    with np.errstate(all="ignore"):
+        return bool((found.ess / by_blocks(_kurtosis, values) < found.targets.ess / _USUAL_KURTOSIS).any())
+
+
+def _kurtosis(block: np.ndarray) -> np.ndarray:
+    continuous = (block % 1 != 0).any(axis=(1, 2))
+    squares = np.square(block - block.mean(axis=(1, 2), keepdims=True))
+    return continuous * np.square(squares).mean(axis=(1, 2)) / squares.mean(axis=(1, 2)) ** 2
 
 
 def _slowness(block: np.ndarray) -> np.ndarray:

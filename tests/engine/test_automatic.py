@@ -145,3 +145,15 @@ def test_a_checkpoint_of_version_0_1_carries_on(tmp_path, moment):
     fit = jags(RIDGE, **call)
     assert fit.converged and abs(fit.mean["a"] - 16 / 33) < 4 * fit.summary["mcse"]["a"]
     assert same(load(folder), fit)
+
+
+def test_a_cheap_run_goes_on_into_a_heavy_tail():
+    """The product of two normals has a kurtosis of 9, and its square one of over 100."""
+    text = "model { a ~ dnorm(0, 1); b ~ dnorm(0, 1); y ~ dt(a + b, 1e-6, 3); c <- (a * b)^2; rare <- step(a - 2.2) }"
+
+    def length(*saved):
+        fit = jags(text, {"y": 0}, saved, seed=1, n_jobs=1)
+        assert fit.converged and max(x.cycles for x in fit.run.ends) < 2 * job.FOR_TAILS
+        return len(fit.sims.array) * fit.run.draws.thin
+
+    assert length("a", "c") > 3 * length("a", "rare")
