@@ -169,11 +169,7 @@ class Job:
         old, chains = self._lengths, self._runner.chains
         spent = np.array([now.cycles - then.cycles for now, then in zip(run.ends, self._tuned, strict=True)])
         if outlook.found.converged and fit.diagnostics.converged:
-            # A heavy tail is entered seldom, and has a share in the sd, so it gets whatever time nobody will notice.
-            if 2 * spent.max() > FOR_TAILS or not has_heavy_tails(values, fit.diagnostics):
-                return fit
-            self._lengthen(old.grown(FOR_TAILS / spent.max(), fit.diagnostics.min_ess, self._targets, len(chains)))
-            return None
+            return None if self._goes_into_tails(fit, spent.max()) else fit
         if outlook.found.converged:
             outlook = Outlook.of_verdict(values, fit.diagnostics)
         ess = outlook.found.min_ess
@@ -192,6 +188,14 @@ class Job:
         if self._runner.progress:
             self._runner.progress.expected = self._lengths.warm_up + int(outlook.growth * old.sampling)
         return None
+
+    def _goes_into_tails(self, fit: Fit, spent: float) -> bool:
+        """A heavy tail is entered seldom, and has a share in the sd, so it gets whatever time nobody will notice."""
+        growth = min(FOR_TAILS / spent, MOST_ITERATIONS / self._lengths.sampling)
+        if growth < 2 or not has_heavy_tails(fit.run.draws.values, fit.diagnostics):
+            return False
+        self._lengthen(self._lengths.grown(growth, fit.diagnostics.min_ess, self._targets, len(self._runner.chains)))
+        return True
 
     def _hopeless(self, outlook: Outlook, spent: float) -> str:
         """Why no longer run would do, if that is plain. Until a run is noticeable, it may as well go on."""

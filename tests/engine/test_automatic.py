@@ -81,6 +81,7 @@ def test_the_outlook_finds_the_slow_columns_among_many_and_sees_them_settle():
 def test_costly_iterations_are_not_run_to_make_up_a_thousand(monkeypatch):
     for module in (lengths, resume):
         monkeypatch.setattr(module, "NOTICEABLE", 1e4)
+    monkeypatch.setattr(job, "FOR_TAILS", 1e4)
     fit = jags(LINE, LINE_DATA, ["a"], seed=1)
     assert fit.converged and fit.run.n_burnin < 1000 and len(fit.sims.array) < 1000
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-import pyjags_lite.library  # noqa: F401  (declares further primitives)
+import pyjags_lite.library
+import pyjags_lite.samplers.counts.families  # noqa: F401  (both declare further primitives)
 from pyjags_lite.expr import HUGE, PRIMITIVES, TINY, apply, const, evaluate, load
 from pyjags_lite.kernels.emit import compile_program, compile_rows
 from pyjags_lite.plates.steps import Stage

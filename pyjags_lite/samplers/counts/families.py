@@ -34,11 +34,11 @@ def _burnside_slope(x: Expr) -> Expr:
 
 
 _log_factorial = primitive(
-    "rough_log_factorial",
+    "rough_lgamma1p",
     lambda x: _burnside(const(x)).data,
     expand=_burnside,
     partials=lambda _, x: (_burnside_slope(x),),
-    interval=lambda x: (-0.13, HUGE if x.finite else math.inf),
+    interval=lambda x: (-0.13, HUGE if x.finite and x.lower >= 0 else math.inf),
     cost=26,
 )
 """By Burnside's (1917) formula and its first correction: good to 0.0002 at whole numbers, for one logarithm."""
