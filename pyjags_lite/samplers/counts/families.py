@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ _LEAST_AMOUNT = 0.25  # below this a count that scales a rate bends away from 0
 _BEND = 0.5 / (LOG_SQRT_2PI - 0.5 - 0.5 * math.log(2)) - 6.0  # which makes the log of 0! exact
 
 
-def _burnside(x: Expr) -> Expr:
+def _burnside(x: Any, log: Callable[[Any], Any] = log) -> Any:
     y = x + 0.5
     return y * (log(y) - 1.0 - 1.0 / (24.0 * y * y + _BEND)) + LOG_SQRT_2PI
 
@@ -35,7 +36,7 @@ def _burnside_slope(x: Expr) -> Expr:
 
 _log_factorial = primitive(
     "rough_lgamma1p",
-    lambda x: _burnside(const(x)).data,
+    lambda x: _burnside(x, np.log),
     expand=_burnside,
     partials=lambda _, x: (_burnside_slope(x),),
     interval=lambda x: (-0.13, HUGE if x.finite and x.lower >= 0 else math.inf),
