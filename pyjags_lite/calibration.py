@@ -155,9 +155,10 @@ def calibrate(
         place = {name: k for k, name in enumerate(drawn.names)}
         for k in range(simulations):
             truth = {name: values[k] for name, values in drawn.list.items()}
+            simulated = _replaced(given, observed, truth)
             try:
-                fitted = template.refit(_replaced(given, observed, truth), seed=int(rng.integers(2**31)))
-                complete = template.ensemble.recipe.load(given | {name: truth[name] for name in stochastic}).graph
+                fitted = template.refit(simulated, seed=int(rng.integers(2**31)))
+                complete = template.ensemble.recipe.load(simulated | {name: truth[name] for name in stochastic}).graph
                 columns, draws, mixed = _independent_draws(
                     fitted, n_burnin, names + [JAGS_DEVIANCE] * bool(observations(graph))
                 )

@@ -33,6 +33,12 @@ def test_censoring_and_deterministic_nodes():
     assert result.calibrated and result.names == ["deviance", "life"] and not result.errors
 
 
+def test_an_observed_total_is_simulated_afresh_where_it_is_a_parent():
+    model = "model { for (i in 1:2) { a[i] ~ dpois(5) }; s ~ dsum(a[1], a[2]); p ~ dbeta(8, 1); y ~ dbin(p, s) }"
+    result = calibrate(model, {"s": 3, "y": 2}, **QUICK | {"sampler": "baseline"})
+    assert result.calibrated and not result.errors
+
+
 @pytest.mark.parametrize(
     ("shape", "fault"), [((2, 1), "too low"), ((1, 2), "too high"), ((0.5, 0.5), "too narrow"), ((3, 3), "too wide")]
 )

@@ -1,7 +1,7 @@
-"""Simulation-based calibration of the updates for hidden states, at a middling size.
+"""Simulation-based calibration of the updates for hidden states and linked counts, at a middling size.
 
-    python benchmarks/calibrate_hidden_states.py             # everything
-    python benchmarks/calibrate_hidden_states.py community   # only this
+    python benchmarks/calibrate_populations.py             # everything
+    python benchmarks/calibrate_populations.py community   # only this
 
 The priors are narrow enough to simulate plausible surveys. The exit status is 1 if a model is not calibrated.
 """
@@ -56,12 +56,38 @@ COUNTS = """model {
   N <- sum(n)
 }"""
 
+TURNOVER = """model {
+  first ~ dunif(2, 5); phi ~ dbeta(12, 6); f ~ dunif(0.2, 0.5); p ~ dbeta(8, 6)
+  for (i in 1:30) {
+    n[i, 1] ~ dpois(first)
+    for (t in 2:4) {
+      old[i, t] ~ dbin(phi, n[i, t - 1]); new[i, t] ~ dpois(f * n[i, t - 1] + 0.2); n[i, t] <- old[i, t] + new[i, t]
+    }
+    for (t in 1:4) { for (j in 1:2) { y[i, t, j] ~ dbin(p, n[i, t]) } }
+  }
+  N <- sum(n[, 4])
+}"""
+
+BIRTHS = """model {
+  phi ~ dbeta(60, 20); f ~ dbeta(20, 30); p ~ dbeta(12, 8); sigma ~ dunif(0.1, 0.4)
+  for (k in 1:2) { n[1, k] ~ dpois(40 * k) }
+  for (t in 1:12) {
+    for (k in 1:2) { born[t, k] ~ dbin(f * k / 2, n[t, k]); y[t, k] ~ dbin(p, n[t, k]) }
+    young[t] ~ dsum(born[t, 1], born[t, 2])
+    e[t] ~ dnorm(0.7, sigma^-2)
+    n[t + 1, 1] ~ dbin(ilogit(e[t]), young[t]); n[t + 1, 2] ~ dbin(phi, n[t, 1] + n[t, 2])
+  }
+  N <- sum(n[12, ])
+}"""
+
 # With the shape of y, what is checked, and a method that must be in use.
 MODELS = {
     "community": (COMMUNITY, (30, 2, 50), ["omega", "mu", "sd", "N", "e[1,1]"], "for each individual"),
     "recruits": (RECRUITS, (60, 3), ["psi", "phi", "f", "mu", "sigma", "N", "e[1]"], "in batches"),
     "distances": (DISTANCES, (80,), ["psi", "a", "b", "N", "d[1]"], "uniform proposals"),
     "counts": (COUNTS, (32, 3), ["psi", "b", "sigma", "a", "N", "e[1]"], "summed out for a joint proposal"),
+    "turnover": (TURNOVER, (30, 4, 2), ["first", "phi", "f", "p", "N"], "running totals"),
+    "births": (BIRTHS, (12, 2), ["phi", "f", "p", "sigma", "N", "born[6,1]"], "through real numbers"),
 }
 
 
@@ -69,6 +95,8 @@ def calibrated(name):
     text, shape, checked, method = MODELS[name]
     rng = np.random.default_rng(1)
     data = {"y": rng.binomial(1, 0.1, shape)} | ({"x": rng.normal(0, 0.6, 32)} if "x[" in text else {})
+    if "young" in text:
+        data = {"y": rng.poisson([15, 50], shape), "young": rng.poisson(35, 12)}
     assert method in repr(Model(text, data, n_chains=1, seed=1).samplers)
     result = calibrate(text, data, checked, simulations=100, n_burnin=600, seed=1)
     print(f"{name}: {result} The least p-value is {min(result.p_values.values()):.3f}.", flush=True)
