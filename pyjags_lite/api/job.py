@@ -26,6 +26,7 @@ from .writing import chain_entries, run_entries
 # The caps on a chain's sampling, which max_time lifts. Beyond PATIENCE cycles, its ESS must also be growing.
 MOST_ITERATIONS, MOST_CYCLES, PATIENCE = 16_384_000, 3e12, 6e10
 FOR_TAILS = 4e8  # cycles a chain, about a tenth of a second
+_LOOKING = 200  # cycles to save a value and judge it
 # Slow chains look hopeless at first. A run must have grown so many times before they are said to be apart, or stalled.
 _APART_AFTER, _STALLED_AFTER = 16, 256
 # Tuning again drops the draws, so they must be under an eighth of those needed, or spoilt and under a quarter.
@@ -191,8 +192,10 @@ class Job:
 
     def _goes_into_tails(self, fit: Fit, spent: float) -> bool:
         """A heavy tail is entered seldom, and has a share in the sd, so it gets whatever time nobody will notice."""
+        values, looks = fit.run.draws.values, len(self._lengths.looks) + 1
+        spent += _LOOKING * looks * values[0].size
         growth = min(FOR_TAILS / spent, MOST_ITERATIONS / self._lengths.sampling)
-        if growth < 2 or not has_heavy_tails(fit.run.draws.values, fit.diagnostics):
+        if growth < 2 or not has_heavy_tails(values, fit.diagnostics):
             return False
         self._lengthen(self._lengths.grown(growth, fit.diagnostics.min_ess, self._targets, len(self._runner.chains)))
         return True

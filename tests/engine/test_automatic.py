@@ -158,3 +158,8 @@ def test_a_cheap_run_goes_on_into_a_heavy_tail():
         return len(fit.sims.array) * fit.run.draws.thin
 
     assert length("a", "c") > 3 * length("a", "rare")
+
+
+def test_the_cost_of_judging_many_nodes_counts_against_going_into_a_tail():
+    fit = jags("model { for (i in 1:1500) { x[i] ~ dlnorm(0, 0.3) } }", {}, ["x"], seed=1, n_jobs=1)
+    assert fit.converged and len(fit.sims.array) * fit.run.draws.thin == 1000
