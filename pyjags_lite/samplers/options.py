@@ -43,6 +43,8 @@ ENOUGH_GRADIENTS = 600  # for an effective draw as a window scores it; merely tu
 
 # Independent proposals.
 MOST_PROPOSED = 24  # coordinates in which one t distribution is ever accepted often
+WIDE_SHARE, MOST_WIDE = 0.2, 6  # of the moves, that add a Cauchy proposal; coordinates in which one finds a skirt
+PROPOSAL_REACH = 30.0  # sds; far beyond, a user's own formula may be mere rounding, and so a trap
 MOST_COLLAPSED = 6  # coordinates above a normal block, to which a mixture can be fitted from a few hundred draws
 MIXTURE_WINDOWS = (40, 100, 240, 400)  # iterations, each ending in a new mixture
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from ...kernels.emit import Kernel
 from ...native import elementary
-from ...native.builder import Value, Variable, cast, intrinsic, larger, return_if, when
+from ...native.builder import Value, Variable, cast, intrinsic, larger, loop, return_if, select, when
 from ...native.cells import gather, scatter
 from ...native.driver import Driver, Floats, Function, Integers, Number
 from ...native.external import random, uniform
 from ...plates.steps import VALUE
+from .. import options
 from ..update import accepts
 from .dynamics import Dynamics, launch
 from .nuts import no_u_turn
@@ -24,6 +25,7 @@ class Transition:
 
     def __init__(self, dynamics: Dynamics, alone: bool) -> None:
         self.dynamics, self.alone = dynamics, alone
+        self.wide_share: Number = options.WIDE_SHARE * (dynamics.target.size <= options.MOST_WIDE)
         self.no_u_turn: Function = no_u_turn(dynamics)
         self.call: Function = _move(self)
 
@@ -39,22 +41,24 @@ def _trajectory(s: Dynamics) -> Value:
     return moved
 
 
-def _independent(s: Dynamics) -> Value:
-    """Staged: propose from a t distribution, whose tails outlast most posteriors'. Returns whether it moved."""
-    space, freedom = s.space, 1.0 + 2.0 * s.space.size
+def _independent(s: Dynamics, wide: Value) -> Value:
+    """Staged: propose from a t distribution, whose tails outlast most posteriors'. Returns whether it moved.
+
+    A `wide` one is Cauchy's, which also crosses to and from a broad skirt, where steps that suit the peak only diffuse.
+    """
+    space, freedom, moved = s.space, select(wide, 1.0, 1.0 + 2.0 * s.space.size), Variable(False)
     squares, chi = fill_normal(space, space.position), 2.0 * random("standard_gamma", 0.5 * freedom)
     with blocks(space) as i:
         space.position[i] = block(space.position, i) * intrinsic("sqrt", freedom / chi)
-    log_density, odds = (
-        s.evaluate(VALUE),
-        (1.0 + squares / chi) / (1.0 + dot(space, space.current, space.current) / freedom),
-    )
-    space.invalid[0] += log_density != log_density
-    moved = accepts(log_density - space.now.log_density + 0.5 * (freedom + space.size) * elementary.log(odds))
-    with when(moved):
-        copy(space, space.current, space.position)
-        space.now.log_density, space.now.stale = log_density, 1.0
-    return moved
+    there, here = squares / chi, dot(space, space.current, space.current) / freedom
+    with when(freedom * larger(there, here) < options.PROPOSAL_REACH**2):
+        log_density, odds = s.evaluate(VALUE), (1.0 + there) / (1.0 + here)
+        space.invalid[0] += (log_density != log_density) & ~wide
+        moved.value = accepts(log_density - space.now.log_density + 0.5 * (freedom + space.size) * elementary.log(odds))
+        with when(moved.value):
+            copy(space, space.current, space.position)
+            space.now.log_density, space.now.stale = log_density, 1.0
+    return moved.value
 
 
 @Driver
@@ -65,13 +69,17 @@ def _move(s: Transition, tuning: Value) -> Number:
         dynamics.locate()
     # Where rounding has put the values on the edge of their support, there is no point to start from.
     return_if(~(abs(space.now.log_density) < math.inf), space.trajectory.cycles)
-    placed, tree = Variable(False), uniform() < settings.nuts_share
-    with when(tree):
-        s.no_u_turn(tuning)
-    with when(~tree & (settings.steps > 0.0)):
-        placed.value = _trajectory(dynamics)
-    with when(~tree & (settings.steps == 0.0)):
-        placed.value = _independent(dynamics)
+    # A wide proposal comes as often before the usual move as after it, so that the pair is reversible.
+    placed, chance = Variable(False), uniform()
+    with loop(cast(chance >= 0.5 * s.wide_share, "i"), 2 + cast(chance > 1.0 - 0.5 * s.wide_share, "i")) as turn:
+        wide, placed.value = turn != 1, False
+        tree, proposed = ~wide & (uniform() < settings.nuts_share), wide | (settings.steps == 0.0)
+        with when(tree):
+            s.no_u_turn(tuning)
+        with when(~tree & ~proposed):
+            placed.value = _trajectory(dynamics)
+        with when(~tree & proposed):
+            placed.value = _independent(dynamics, wide)
     with when(~placed.value):
         copy(space, space.position, space.current)
         dynamics.evaluate(0)
