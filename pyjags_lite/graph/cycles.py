@@ -35,6 +35,8 @@ _SHARE = Distribution(
     lambda mu, _: 0.0 * mu,
     improper=True,
 )
+# The flat law of an ordered node, which starts at its own place in the range, and not jammed against its neighbour.
+_LEVEL = Distribution("dunif", lambda x, place: 0.0 * x, REAL, {"place": REAL}, lambda place: place, improper=True)
 
 
 def on_cycles(definitions: list[Step], plates: list[Nodes]) -> tuple[list[Nodes], list[Nodes]]:
@@ -92,12 +94,14 @@ def as_ordered(space: Space, plates: list[Nodes]) -> list[Nodes] | None:
     for address, mirrored in zip(rising, rising[::-1], strict=True):
         lowest[address] = max([lowest[address], *(lowest[x] for x in order.predecessors(address))])
         highest[mirrored] = min([highest[mirrored], *(highest[x] for x in order.successors(mirrored))])
+    tiers = list(nx.topological_generations(order))
+    share = {address: k / (len(tiers) + 1) for k, tier in enumerate(tiers, 1) for address in tier}
     result = []
     for nodes in plates:
-        addresses = nodes.addresses[:, 0]
-        low, high = (const(np.array([ends[x] for x in addresses.tolist()])) for ends in (lowest, highest))
-        flat = replace(DISTRIBUTIONS["dflat"], name="dunif")
-        fixed = replace(nodes, distribution=flat, parameters=(), lower=low, upper=high, censored=True)
+        addresses = nodes.addresses[:, 0].tolist()
+        low, high, up = (const(np.array([each[x] for x in addresses])) for each in (lowest, highest, share))
+        place = low + up * (high - low)
+        fixed = replace(nodes, distribution=_LEVEL, parameters=(place,), lower=low, upper=high, censored=True)
         record_support(fixed)
         result.append(replace(fixed, lower=nodes.parameters[0]))
     return result

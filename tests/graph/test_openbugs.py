@@ -107,6 +107,12 @@ def test_what_has_no_plain_meaning_is_refused(text, words):
         Model(f"model {{ {text} }}", dialect="winbugs")
 
 
+def test_dates_that_bound_each_other_start_spread_over_their_range():
+    text = "model { a ~ dunif(0, b); b ~ dunif(a, c); c ~ dunif(b, 9000); y ~ dpois(a + b + c) }"
+    for start in Model(text, {"y": 13000}, seed=1, sampler="baseline").state():
+        assert np.diff([0, *(start[name].item() for name in "abc"), 9000]).min() > 100
+
+
 def test_effects_that_sum_to_zero_do_so_exactly():
     text = """s[1:3] ~ rand.walk(1); m[1:2, 1:3] ~ mv.car(c(2, 1, 3, 2), rep(1, 4), c(1, 2, 1), diag(2))
         for (k in 1:2) { row[k] <- mean(m[k, ]); part[k] <- sum(s[1:(k + 1)]) }
