@@ -284,7 +284,9 @@ def test_a_proposal_spends_more_on_its_trajectories_than_on_its_passages(only_re
     model = Model(SERIES, series(40, 12), n_chains=1, seed=1)
     model.update(600)
     chain = model.ensemble.chains[0]
-    assert chain.cycles > 2 * 2 * chain.movers[0]._passage.cost[0]
+    before = float(chain.status.cycles)
+    model.sample(200)
+    assert (chain.status.cycles - before) / 200 > 2 * 2 * chain.movers[0]._passage.cost[0]
 
 
 def test_first_sizes_range_over_the_categories_that_have_weight(only_relaxed):

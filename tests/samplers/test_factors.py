@@ -116,7 +116,8 @@ def joint_and_single_site():
 @pytest.fixture
 def no_rivals(monkeypatch):
     monkeypatch.setattr(strategies, "STRATEGIES", [strategies.integrated_scores, strategies.gibbs])
-    monkeypatch.setattr(Contest, "_deserves_a_turn", lambda self, plan: plan == 0 and not self.standings[0].tuned)
+    monkeypatch.setattr(Contest, "_worth_compiling", lambda self, plan: False)
+    monkeypatch.setattr(Contest, "_worth_tuning", lambda self, plan: plan == 0 and not self.standings[0].tuned)
 
 
 @pytest.mark.slow

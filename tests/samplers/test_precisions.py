@@ -43,7 +43,8 @@ def test_other_effects_do_not_follow_the_precision(prior):
 
 @pytest.fixture
 def no_rivals(monkeypatch):
-    monkeypatch.setattr(Contest, "_deserves_a_turn", lambda self, plan: plan == 0 and not self.standings[0].tuned)
+    monkeypatch.setattr(Contest, "_worth_compiling", lambda self, plan: False)
+    monkeypatch.setattr(Contest, "_worth_tuning", lambda self, plan: plan == 0 and not self.standings[0].tuned)
 
 
 @pytest.mark.slow
