@@ -124,13 +124,17 @@ def test_a_block_is_diagonal_until_it_has_enough_draws_and_survives_draws_on_a_l
     assert np.linalg.cond(fitted.roots.reshape(4, 4)) < 10
 
 
-@pytest.fixture
-def transect():
+def _transect(seed):
     """A model in which 50 of 300 animals were seen, with the chain's mover of individuals."""
     distances = np.append(abs(np.random.default_rng(0).normal(size=50)).clip(max=2.9), np.full(250, np.nan))
-    model = Model(DISTANCES, {"y": 1.0 * (distances > 0), "d": distances}, n_chains=1, seed=1, progress=False)
+    model = Model(DISTANCES, {"y": 1.0 * (distances > 0), "d": distances}, n_chains=1, seed=seed, progress=False)
     (chain,) = model.ensemble.chains
     return model, chain, chain.movers[0]
+
+
+@pytest.fixture
+def transect():
+    return _transect(1)
 
 
 def test_effects_spread_out_before_the_parameters_climb(transect):
@@ -154,14 +158,16 @@ def test_a_chain_whose_usual_steps_are_far_too_long_still_moves(transect):
     assert len(np.unique(model.sample(300, "f").sims.list["f"])) > 4
 
 
-def test_momentum_is_kept_once_the_chain_has_arrived_and_then_speeds_it(transect):
-    model, _, mover = transect
-    model.update(20)
-    assert not mover._moves.settings.persistence
-    model.update(500)
-    kept = ess(model.sample(8000, "f").sims.array.transpose(1, 0, 2))
-    mover._moves.settings.persistence = 0
-    assert kept > 1.2 * ess(model.sample(8000, "f").sims.array.transpose(1, 0, 2))
+def test_momentum_is_kept_once_the_chain_has_arrived_and_then_speeds_it():
+    gains = []
+    for model, _, mover in map(_transect, range(1, 9)):  # the gain varies with a chain's tuning
+        model.update(20)
+        assert not mover._moves.settings.persistence
+        model.update(500)
+        kept = ess(model.sample(12000, "f").sims.array.transpose(1, 0, 2))
+        mover._moves.settings.persistence = 0
+        gains.append(kept / ess(model.sample(12000, "f").sims.array.transpose(1, 0, 2)))
+    assert np.mean(gains) > 1.2
 
 
 @pytest.mark.parametrize(("own", "shared", "apart"), [(2, 2, True), (25, 2, False), (2, 61, False)])
