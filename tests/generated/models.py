@@ -1,64 +1,16 @@
-"""Writes small valid models that nobody chose, and simulates their data.
+"""Writes small valid models that nobody chose.
 
 Parameters come from shared pools and may be functions of each other, so most models fit a fast path's pattern in one
 place and narrowly miss it in another.
 """
 
-import re
 from collections import defaultdict
-from dataclasses import dataclass
 from random import Random
 
 import numpy as np
 from hypothesis import strategies
 
-from .reference import Reference
-
-_LARGEST, _SMALLEST = 300.0, 1e-5  # of simulated values, so that rounding is never the matter
-
-
-def mentioned(constants, text):
-    return {name: value for name, value in constants.items() if re.search(rf"\b{name}\b", text)}
-
-
-def stochastic_names(text):
-    return list(dict.fromkeys(re.findall(r"([\w.]+)(?:\[[^~;{}\n]*\])? ~", text)))
-
-
-@dataclass(frozen=True, repr=False)
-class Case:
-    """`truth` holds the data, and the values of the unknowns from which they were drawn."""
-
-    text: str
-    data: dict
-    truth: dict
-    extreme: bool = False
-
-    @property
-    def unknowns(self):
-        """The stochastic variables that the data do not give in full."""
-        return [name for name in stochastic_names(self.text) if np.isnan(self.data.get(name, np.nan)).any()]
-
-    def __repr__(self):
-        return f"{self.text}\n{ {name: value.tolist() for name, value in self.data.items()} }"
-
-
-def simulated(text, constants, observed, rng, extreme=False):
-    """A case, or None if the draws are extreme. `observed` maps names to functions that give the cells to hide."""
-    try:
-        truth = Reference(text)(constants, rng).values
-    except (ValueError, IndexError):
-        return None
-    sizes = abs(np.concatenate([x.ravel() for x in truth.values()]))
-    largest, smallest = (1e15, 1e-300) if extreme else (_LARGEST, _SMALLEST)
-    if (sizes > largest).any() or ((sizes > 0) & (sizes < smallest)).any():
-        return None
-    drawn = Reference(text)(truth)
-    with np.errstate(all="ignore"):
-        if not all(np.isfinite(drawn.log_density(key)) for key in drawn.nodes):
-            return None
-    data = {name: np.where(hide(truth), np.nan, truth[name]) for name, hide in observed.items()}
-    return Case(text, {name: np.asarray(value, float) for name, value in constants.items()} | data, truth, extreme)
+from .simulation import LARGEST, mentioned, simulated
 
 
 class Writer:
@@ -288,7 +240,7 @@ class Writer:
         """WinBUGS's censoring. The limits are put around the values once those are drawn."""
         if "T(" in family:
             return self.observe(y)
-        low, high = (self.constant("cut", np.full(rows, end)) for end in (-_LARGEST, _LARGEST))
+        low, high = (self.constant("cut", np.full(rows, end)) for end in (-LARGEST, LARGEST))
         sides = self.one_of(f"{low}[i],", f", {high}[i]", f"{low}[i], {high}[i]")
         body[body.index(f"{y}[i] ~ {family}")] += f" C({sides})"
         self.limits[y] = low, high
@@ -532,11 +484,3 @@ def numbered_case(number, kind=Writer):
 
 
 cases = strategies.randoms(use_true_random=False).map(write_case).filter(bool)
-
-
-def written_case(body, constants):
-    """A case from a model that a test has written out. In it, y is observed."""
-    text, rng = f"model {{ {body} }}", np.random.default_rng(0)
-    constants = mentioned(constants, body)
-    observed = {"y": lambda _: False}
-    return next(filter(None, (simulated(text, constants, observed, rng) for _ in range(100))))

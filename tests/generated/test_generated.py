@@ -5,9 +5,10 @@ from dataclasses import replace
 import pytest
 from generated.exact import Checker
 from generated.extremes import ExtremeWriter
-from generated.models import cases, numbered_case, written_case
+from generated.models import cases, numbered_case
 from generated.pointwise import check_pointwise
 from generated.posteriors import LIMIT, discrepancy, sampled
+from generated.simulation import written_case
 from hypothesis import HealthCheck, given, settings
 
 from pyjags_lite.expr import PRIMITIVES, rewrites

@@ -4,7 +4,7 @@ Both go through the public interface, and give their worst discrepancy in Monte 
 """
 
 import numpy as np
-from generated.models import mentioned, stochastic_names
+from generated.simulation import mentioned, stochastic_names
 from scipy.stats import rankdata
 
 from pyjags_lite import Model

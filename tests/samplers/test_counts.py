@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from generated.exact import Checker, methods
-from generated.models import Case, written_case
 from generated.posteriors import LIMIT as GAP_LIMIT
 from generated.posteriors import discrepancy, sampled
+from generated.simulation import Case, written_case
 from samplers.geweke import LIMIT, copies, in_succession, side_by_side, with_idle_children
 from scipy import stats
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from generated.exact import Checker, methods
-from generated.models import Case, mentioned
 from generated.reference import Reference
+from generated.simulation import Case, mentioned
 from samplers.geweke import LIMIT, in_succession, with_idle_children
 from scipy import stats
 

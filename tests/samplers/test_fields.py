@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from generated.exact import Checker, methods
 from generated.fields import check_field
-from generated.models import Case, written_case
+from generated.simulation import Case, written_case
 from samplers.geweke import LIMIT, in_succession, with_idle_children
 from samplers.test_invariance import insist_on
 

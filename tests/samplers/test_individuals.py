@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from generated.exact import Checker, methods
 from generated.exact_individuals import check_batches, check_individuals
-from generated.models import written_case
+from generated.simulation import written_case
 from samplers.geweke import LIMIT, in_succession, with_idle_children
 from samplers.test_invariance import insist_on
 from samplers.test_summing import _analysis, short_sums_are_totals  # noqa: F401

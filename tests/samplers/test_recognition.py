@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from generated.exact import Checker, methods
-from generated.models import written_case
+from generated.simulation import written_case
 
 from pyjags_lite import Model
 from pyjags_lite.diagnostics import mcse

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from generated.exact import Checker
-from generated.models import written_case
+from generated.simulation import written_case
 from scipy import special, stats
 
 from pyjags_lite import Model, jags, load

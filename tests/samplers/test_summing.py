@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from generated.exact import Checker, methods
-from generated.models import written_case
+from generated.simulation import written_case
 from samplers.geweke import LIMIT, copies, in_succession, side_by_side, with_idle_children
 from samplers.test_invariance import insist_on
 
