@@ -12,7 +12,7 @@ from dataclasses import replace
 import networkx as nx
 import numpy as np
 
-from ..expr import Expr, const, evaluate, take
+from ..expr import Expr, const, evaluate, take, where
 from ..library import DISTRIBUTIONS
 from ..library.declare import POSITIVE, REAL, Distribution
 from ..plates.interpret import interpret
@@ -90,17 +90,17 @@ def as_ordered(space: Space, plates: list[Nodes]) -> list[Nodes] | None:
             lowest[address], highest[address] = max(before[1], default=-math.inf), min(after[1], default=math.inf)
     if set(order.edges) != stated_below or not nx.is_directed_acyclic_graph(order):
         return None
-    rising = list(nx.topological_sort(order))
+    tiers = list(nx.topological_generations(order))
+    rising = [address for tier in tiers for address in tier]
     for address, mirrored in zip(rising, rising[::-1], strict=True):
         lowest[address] = max([lowest[address], *(lowest[x] for x in order.predecessors(address))])
         highest[mirrored] = min([highest[mirrored], *(highest[x] for x in order.successors(mirrored))])
-    tiers = list(nx.topological_generations(order))
     share = {address: k / (len(tiers) + 1) for k, tier in enumerate(tiers, 1) for address in tier}
     result = []
     for nodes in plates:
         addresses = nodes.addresses[:, 0].tolist()
         low, high, up = (const(np.array([each[x] for x in addresses])) for each in (lowest, highest, share))
-        place = low + up * (high - low)
+        place = where(high - low < math.inf, low + up * (high - low), 0.0)
         fixed = replace(nodes, distribution=_LEVEL, parameters=(place,), lower=low, upper=high, censored=True)
         record_support(fixed)
         result.append(replace(fixed, lower=nodes.parameters[0]))

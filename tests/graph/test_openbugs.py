@@ -113,6 +113,13 @@ def test_dates_that_bound_each_other_start_spread_over_their_range():
         assert np.diff([0, *(start[name].item() for name in "abc"), 9000]).min() > 100
 
 
+@pytest.mark.parametrize(("low", "high"), [(0, np.inf), (-np.inf, 0), (-np.inf, np.inf)])
+def test_dates_that_bound_each_other_may_have_an_open_end(low, high):
+    text = "model { a ~ dunif(low, b); b ~ dunif(a, high); y ~ dnorm(a, 1); z ~ dnorm(b, 1) }"
+    for start in Model(text, {"y": 0, "z": 0, "low": low, "high": high}, seed=1).state():
+        assert low < start["a"] < start["b"] < high
+
+
 def test_effects_that_sum_to_zero_do_so_exactly():
     text = """s[1:3] ~ rand.walk(1); m[1:2, 1:3] ~ mv.car(c(2, 1, 3, 2), rep(1, 4), c(1, 2, 1), diag(2))
         for (k in 1:2) { row[k] <- mean(m[k, ]); part[k] <- sum(s[1:(k + 1)]) }
